@@ -1,0 +1,90 @@
+"""What differs by device. `cpu` and `cuda.backend` each provide these functions."""
+
+import functools
+from typing import Any, Literal, Protocol, TypeAlias
+
+from dsparse.kernels import cpu
+from dsparse.kernels.compressed import Compressed, Shape
+from dsparse.kernels.devices import Array, Device
+from dsparse.kernels.dtypes import DType
+
+Order: TypeAlias = Literal["C", "F"]
+
+
+class Backend(Protocol):
+    """Scalars are NumPy scalars of the product's type or, on CUDA, 0-d device arrays."""
+
+    def spmv(
+        self,
+        matrix: Compressed,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+        dtype: DType,
+        out: Array,
+    ) -> Array:
+        """``alpha * matrix @ x + beta * y``, in `dtype`. `y` and `out` may be None."""
+
+    def spmv_transposed(
+        self,
+        matrix: Compressed,
+        x: Array,
+        y: Array,
+        alpha: Any,
+        beta: Any,
+        dtype: DType,
+        out: Array,
+    ) -> Array:
+        """The same for ``matrix.T``."""
+
+    def spvv(self, row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
+        """The dot product of a one-row CSR matrix and a dense vector, as a 0-d array."""
+
+    def cast(self, values: Array, dtype: DType) -> Array:
+        """A contiguous copy of `values` in another type."""
+
+    def conjugate(self, values: Array) -> Array:
+        """The conjugates of complex values."""
+
+    def assemble(self, values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
+        """CSR from triplets in any order, with duplicates summed. Takes no halves."""
+
+    def to_blocks(self, matrix: Compressed, blocksize: Shape) -> Compressed:
+        """CSR to BSR."""
+
+    def to_scalars(self, matrix: Compressed) -> Compressed:
+        """BSR to CSR, with every entry that lies inside the shape."""
+
+    def transpose(self, matrix: Compressed) -> Compressed:
+        """The CSR form of a CSR matrix's transpose."""
+
+    def select(self, matrix: Compressed, deciding: Array, tol: float) -> Compressed:
+        """The entries of a CSR matrix, less those at which ``abs(deciding) <= tol``."""
+
+    def count_by_block(self, matrix: Compressed, tol: float) -> Array:
+        """For each block, how many of its values do not have ``abs(v) <= tol``."""
+
+    def count(self, matrix: Compressed, axis: int | None, tol: float) -> Array:
+        """How many values do not have ``abs(v) <= tol``: in all, or along an axis."""
+
+    def to_dense(self, matrix: Compressed, order: Order, out: Array | None) -> Array:
+        """The dense form, in `out` if one is given."""
+
+    def from_dense(self, dense: Array) -> Compressed:
+        """CSR of the nonzeros of a 2-D array with any strides."""
+
+    def add_triplets(self, values: Array, rows: Array, columns: Array, out: Array) -> None:
+        """Add triplets to a dense array. Takes values of 32 bits or more."""
+
+    def digest(self, buffer: Array) -> bytes:
+        """A hash of all the bytes of a contiguous array."""
+
+
+@functools.cache
+def backend(device: Device) -> Backend:
+    if device == "cpu":
+        return cpu
+    from dsparse.kernels.cuda import backend as cuda
+
+    return cuda

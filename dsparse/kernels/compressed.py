@@ -1,0 +1,119 @@
+"""The one storage format: compressed block rows. CSR is block size (1, 1)."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from dsparse.kernels.devices import Array, Device, device_of, move, namespace
+from dsparse.kernels.dtypes import DType, index_dtype
+
+Shape: TypeAlias = tuple[int, int]
+
+
+def ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)
+
+
+def block_grid(shape: Shape, blocksize: Shape) -> Shape:
+    """The numbers of block rows and block columns that cover `shape`."""
+    return ceil_div(shape[0], blocksize[0]), ceil_div(shape[1], blocksize[1])
+
+
+class Compressed:
+    """Immutable, canonical buffers: each block row is sorted and has no duplicates.
+
+    `data` has the shape (blocks, r, c), and is zero wherever a block overhangs `shape`.
+    `indices` and `indptr` are each 32-bit whenever they fit.
+    """
+
+    def __init__(self, data: Array, indices: Array, indptr: Array, shape: Shape) -> None:
+        self.shape = shape
+        self.blocksize: Shape = data.shape[1:]
+        self.grid = block_grid(shape, self.blocksize)
+        self.dtype: DType = data.dtype
+        self.device: Device = device_of(data)
+        self.xp = namespace(self.device)
+        self.data = self._own(data, data.dtype)
+        self.indices = self._own(indices, index_dtype(self.grid[1]))
+        self.indptr = self._own(indptr, index_dtype(len(indices)))
+        # What kernels derive from the buffers and keep. It never leaves the process.
+        self.cache: dict[Any, Any] = {}
+
+    def _own(self, array: Array, dtype: DType) -> Array:
+        array = self.xp.ascontiguousarray(array, dtype)
+        if self.device == "cpu":
+            array = array.view()
+            array.flags.writeable = False
+        return array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compressed, (*self.buffers, self.shape)
+
+    @property
+    def buffers(self) -> tuple[Array, Array, Array]:
+        return self.data, self.indices, self.indptr
+
+    @property
+    def nbytes(self) -> int:
+        return sum(buffer.nbytes for buffer in self.buffers)
+
+    @property
+    def nblocks(self) -> int:
+        return len(self.indices)
+
+    @property
+    def is_scalar(self) -> bool:
+        return self.blocksize == (1, 1)
+
+    @property
+    def overhang(self) -> Shape:
+        """How many rows and columns of the last blocks lie outside the shape."""
+        return -self.shape[0] % self.blocksize[0], -self.shape[1] % self.blocksize[1]
+
+    def with_data(self, data: Array) -> "Compressed":
+        return Compressed(data, self.indices, self.indptr, self.shape)
+
+    def to_device(self, device: Device) -> "Compressed":
+        if device == self.device:
+            return self
+        data, indices, indptr = (move(buffer, device) for buffer in self.buffers)
+        return Compressed(data, indices, indptr, self.shape)
+
+    def block_rows(self) -> Array:
+        """The block row of each block."""
+        xp, dtype = self.xp, index_dtype(self.grid[0])
+        if self.device == "cpu":
+            return xp.repeat(xp.arange(self.grid[0], dtype=dtype), xp.diff(self.indptr))
+        blocks = xp.arange(self.nblocks, dtype=self.indptr.dtype)
+        return xp.searchsorted(self.indptr[1:], blocks, side="right").astype(dtype)
+
+    def slice_rows(self, start: int, stop: int) -> "Compressed":
+        """A view of rows that begin and end at a block's edge or the shape's. Synchronises."""
+        if (start, stop) == (0, self.shape[0]):
+            return self
+        height = self.blocksize[0]
+        indptr = self.indptr[ceil_div(start, height) : ceil_div(stop, height) + 1]
+        begin, end = int(indptr[0]), int(indptr[-1])
+        shape = stop - start, self.shape[1]
+        return Compressed(self.data[begin:end], self.indices[begin:end], indptr - begin, shape)
+
+
+def empty(shape: Shape, blocksize: Shape, dtype: DType, device: Device) -> Compressed:
+    xp = namespace(device)
+    indptr = xp.zeros(block_grid(shape, blocksize)[0] + 1, "i4")
+    return Compressed(xp.empty((0, *blocksize), dtype), xp.empty(0, "i4"), indptr, shape)
+
+
+def stack_rows(pieces: Sequence[Compressed]) -> Compressed:
+    """The pieces, top to bottom, in new buffers. Only the last may end inside a block."""
+    xp = pieces[0].xp
+    dtype = index_dtype(sum(piece.nblocks for piece in pieces))
+    indptrs, before = [xp.zeros(1, dtype)], 0
+    for piece in pieces:
+        indptrs.append(piece.indptr[1:].astype(dtype, copy=False) + before)
+        before += piece.nblocks
+    return Compressed(
+        xp.concatenate([piece.data for piece in pieces]),
+        xp.concatenate([piece.indices for piece in pieces]),
+        xp.concatenate(indptrs),
+        (sum(piece.shape[0] for piece in pieces), pieces[0].shape[1]),
+    )

@@ -1,0 +1,208 @@
+"""The CPU backend: public SciPy and NumPy calls. `backend.Backend` documents each function."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+import scipy.sparse
+
+from dsparse.kernels.compressed import Compressed, Shape, block_grid
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType, is_half, threshold, without_halves
+
+# What cannot be done in place is done on this many values at a time, which stay in the cache.
+BAND_VALUES = 2**18
+
+
+def as_scipy(matrix: Compressed) -> Any:
+    """A SciPy view with whole blocks, so of a shape rounded up. Halves are viewed as their bits."""
+    if "scipy" not in matrix.cache:
+        data, indices, indptr = _bits_of_halves(matrix.data), matrix.indices, matrix.indptr
+        shape = tuple(np.add(matrix.shape, matrix.overhang))
+        if matrix.is_scalar:
+            view = scipy.sparse.csr_array((data.reshape(-1), indices, indptr), shape)
+        else:
+            view = scipy.sparse.bsr_array((data, indices, indptr), shape)
+        view.has_canonical_format = True
+        matrix.cache["scipy"] = view
+    return matrix.cache["scipy"]
+
+
+def _bits_of_halves(values: Array) -> Array:
+    """SciPy cannot hold halves, but can move them as integers."""
+    return values.view(np.uint16) if is_half(values.dtype) else values
+
+
+def _from_scipy(result: Any, dtype: DType, shape: Shape) -> Compressed:
+    data = result.data.view(dtype).reshape(-1, *getattr(result, "blocksize", (1, 1)))
+    return Compressed(data, result.indices, result.indptr, shape)
+
+
+def _bands(matrix: Compressed, dtype: DType, values: int) -> Iterator[tuple[slice, Any]]:
+    """Ranges of rows, each with its SciPy array of `dtype`, converted `values` at a time."""
+    if matrix.dtype == dtype:
+        yield slice(0, matrix.shape[0]), as_scipy(matrix)
+        return
+    height, width = matrix.blocksize
+    step = max(1, values // (height * width))
+    first_blocks = np.arange(0, matrix.nblocks, step, dtype=matrix.indptr.dtype)
+    starts = np.searchsorted(matrix.indptr, first_blocks) * height
+    edges = {0, *np.minimum(starts, matrix.shape[0]).tolist(), matrix.shape[0]}
+    for start, stop in itertools.pairwise(sorted(edges)):
+        band = matrix.slice_rows(start, stop)
+        yield slice(start, stop), as_scipy(band.with_data(band.data.astype(dtype)))
+
+
+def _padded(x: Array, size: int, dtype: DType) -> Array:
+    x = x.astype(dtype, copy=False)
+    return x if len(x) == size else np.pad(x, (0, size - len(x)))
+
+
+def _finish(product: Array, y: Array | None, alpha: Any, beta: Any, out: Array | None) -> Array:
+    if alpha != 1 or y is not None:
+        with np.errstate(all="ignore"):
+            if alpha != 1:
+                product *= alpha
+            if y is not None:
+                addend = y.astype(product.dtype, copy=False)
+                product += addend if beta == 1 else beta * addend
+    if out is None:
+        return product
+    out[...] = product
+    return out
+
+
+def spmv(
+    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
+) -> Array:
+    x = _padded(x, matrix.shape[1] + matrix.overhang[1], dtype)
+    products = [band @ x for _, band in _bands(matrix, dtype, BAND_VALUES)] or [np.zeros(0, dtype)]
+    product = products[0] if len(products) == 1 else np.concatenate(products)
+    return _finish(product[: matrix.shape[0]], y, alpha, beta, out)
+
+
+def spmv_transposed(
+    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
+) -> Array:
+    product = np.zeros(matrix.shape[1], dtype)
+    # Each band adds a whole vector, so a band is never much smaller than one.
+    for rows, band in _bands(matrix, dtype, max(BAND_VALUES, len(product))):
+        with np.errstate(all="ignore"):
+            product += (band.T @ _padded(x[rows], band.shape[0], dtype))[: len(product)]
+    return _finish(product, y, alpha, beta, out)
+
+
+def spvv(row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
+    total = np.zeros((), dtype)
+    with np.errstate(all="ignore"):
+        for start in range(0, row.nblocks, BAND_VALUES):
+            band = slice(start, start + BAND_VALUES)
+            values = row.data[band, 0, 0].astype(dtype, copy=False)
+            gathered = y[row.indices[band]].astype(dtype, copy=False)
+            # BLAS would split the sum by its number of threads, and so change the bits.
+            total += np.einsum("i,i", values.conj() if conj else values, gathered)
+    return total
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    return values.astype(dtype, order="C")
+
+
+def conjugate(values: Array) -> Array:
+    return values.conj()
+
+
+def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
+    result = scipy.sparse.coo_array((values, (rows, columns)), shape).tocsr()
+    return _from_scipy(result, values.dtype, shape)
+
+
+def to_blocks(matrix: Compressed, blocksize: Shape) -> Compressed:
+    rows, columns = map(int, np.multiply(block_grid(matrix.shape, blocksize), blocksize))
+    indptr = np.pad(matrix.indptr, (0, rows - matrix.shape[0]), mode="edge")
+    whole = Compressed(matrix.data, matrix.indices, indptr, (rows, columns))
+    result = as_scipy(whole).tobsr(blocksize)
+    result.sort_indices()
+    return _from_scipy(result, matrix.dtype, matrix.shape)
+
+
+def to_scalars(matrix: Compressed) -> Compressed:
+    result = as_scipy(matrix).tocsr()
+    if any(matrix.overhang):
+        result = result[: matrix.shape[0], : matrix.shape[1]]
+    return _from_scipy(result, matrix.dtype, matrix.shape)
+
+
+def transpose(matrix: Compressed) -> Compressed:
+    return _from_scipy(as_scipy(matrix).tocsc(), matrix.dtype, matrix.shape[::-1])
+
+
+def _is_large(values: Array, tol: float) -> Array:
+    if values.dtype == bool and tol < 1:
+        return values
+    if tol == 0 and not is_half(values.dtype):
+        return values != 0
+    limit = threshold(tol, values.dtype)
+    if values.dtype.kind in "biu":
+        # The most negative integer has no absolute value in its own type.
+        values = values.view(np.uint8) if values.dtype == bool else values
+        return (values > int(limit)) | (values < -int(limit))
+    with np.errstate(all="ignore"):
+        return ~(abs(values.astype(without_halves(values.dtype), copy=False)) <= limit)
+
+
+def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
+    kept = np.flatnonzero(_is_large(deciding, tol))
+    if len(kept) == matrix.nblocks:
+        return matrix
+    indptr = np.searchsorted(kept, matrix.indptr)
+    return Compressed(matrix.data.take(kept, 0), matrix.indices.take(kept), indptr, matrix.shape)
+
+
+def count_by_block(matrix: Compressed, tol: float) -> Array:
+    return _is_large(matrix.data, tol).sum(axis=(1, 2))
+
+
+def count(matrix: Compressed, axis: int | None, tol: float) -> Array:
+    large = _is_large(matrix.data, tol)
+    if axis is None:
+        return np.asarray(np.count_nonzero(large))
+    flags = matrix if matrix.is_scalar else to_scalars(matrix.with_data(large))
+    large = large if matrix.is_scalar else flags.data
+    if axis == 0:
+        return np.bincount(flags.indices.compress(large.reshape(-1)), minlength=matrix.shape[1])
+    return np.diff(np.searchsorted(np.flatnonzero(large), flags.indptr))
+
+
+def to_dense(matrix: Compressed, order: Literal["C", "F"], out: Array | None) -> Array:
+    scalars = matrix if matrix.is_scalar else to_scalars(matrix)
+    if out is None:
+        return as_scipy(scalars).toarray(order).view(matrix.dtype)
+    if out.flags.forc:
+        as_scipy(scalars).toarray(out=_bits_of_halves(out))
+    else:
+        out[...] = 0
+        out[scalars.block_rows(), scalars.indices] = scalars.data.reshape(-1)
+    return out
+
+
+def from_dense(dense: Array) -> Compressed:
+    flat = np.flatnonzero(_is_large(dense, 0))
+    rows, columns = np.divmod(flat, max(1, dense.shape[1]))
+    indptr = np.searchsorted(rows, np.arange(len(dense) + 1))
+    return Compressed(dense[rows, columns].reshape(-1, 1, 1), columns, indptr, dense.shape)
+
+
+def add_triplets(values: Array, rows: Array, columns: Array, out: Array) -> None:
+    with np.errstate(all="ignore"):
+        if out.flags.forc:
+            row_step, column_step = (np.intp(step // out.itemsize) for step in out.strides)
+            np.add.at(out.ravel("K"), rows * row_step + columns * column_step, values)
+        else:
+            np.add.at(out, (rows, columns), values)
+
+
+def digest(buffer: Array) -> bytes:
+    return hashlib.sha256(buffer.reshape(-1).view(np.uint8)).digest()

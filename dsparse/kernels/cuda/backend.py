@@ -1,0 +1,28 @@
+"""The CUDA functions under the names of `dsparse.kernels.backend.Backend`."""
+
+from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
+from dsparse.kernels.cuda.compress import count, count_by_block, select
+from dsparse.kernels.cuda.dense import add_triplets, from_dense, to_dense
+from dsparse.kernels.cuda.sorting import assemble, transpose
+from dsparse.kernels.cuda.spmv import spmv, spmv_transposed
+from dsparse.kernels.cuda.spvv import spvv
+from dsparse.kernels.cuda.values import cast, conjugate, digest
+
+__all__ = [
+    "add_triplets",
+    "assemble",
+    "cast",
+    "conjugate",
+    "count",
+    "count_by_block",
+    "digest",
+    "from_dense",
+    "select",
+    "spmv",
+    "spmv_transposed",
+    "spvv",
+    "to_blocks",
+    "to_dense",
+    "to_scalars",
+    "transpose",
+]

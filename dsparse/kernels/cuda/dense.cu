@@ -1,0 +1,94 @@
+// Between sparse and dense.
+#include "marks.cuh"
+
+// A CTA builds patches of 2^row_shift by 2^column_shift elements in shared memory, and writes each
+// once, in the order of `out`'s memory. It takes PATCHES of them side by side. Each thread walks
+// along its share of one row, and holds its next entry in registers.
+template <class Value, class Index, class Offset, int R, int C, int ELEMENTS, int PATCHES,
+          bool COLUMN_MAJOR>
+KERNEL to_dense(const Value* __restrict__ data, const Index* __restrict__ indices,
+                const Offset* __restrict__ indptr, i64 rows, i64 columns, i64 row_shift,
+                i64 column_shift, STRIDED Value* __restrict__ out, i64 row_step, i64 column_step) {
+  __shared__ Value patch[ELEMENTS + THREADS];
+  const int height = 1 << row_shift, width = 1 << column_shift, team = THREADS >> row_shift;
+  // An odd pitch lets a warp read down a column without bank conflicts.
+  const int pitch = width + COLUMN_MAJOR;
+
+  const u32 down = (rows + height - 1) >> row_shift, across = gridDim.x / down;
+  const i64 top = i64(COLUMN_MAJOR ? blockIdx.x % down : blockIdx.x / across) << row_shift;
+  i64 left = i64(COLUMN_MAJOR ? blockIdx.x / down : blockIdx.x % across) * PATCHES << column_shift;
+  const i64 right = smaller(columns, left + i64(PATCHES) * width);
+
+  // `at` counts the stored columns of the block row, C to a block.
+  const int patch_row = threadIdx.x / team;
+  const u64 row = top + patch_row;
+  u64 at = 0, stop = 0;
+  if (row < rows) {
+    const Offset start = indptr[row / R], length = indptr[row / R + 1] - start;
+    const Offset skipped = left ? count_below(indices + start, length, left / C) : 0;
+    at = u64(start + skipped) * C + threadIdx.x % team;
+    stop = u64(start + length) * C;
+  }
+  i64 column;
+  Value value;
+  const auto fetch = [&] {
+    column = right;
+    if (at >= stop) return;
+    column = i64(indices[at / C]) * C + at % C;
+    value = data[(at / C * R + row % R) * C + at % C];
+  };
+  fetch();
+  for (int i = threadIdx.x; i < height * pitch; i += THREADS) patch[i] = Value{};
+
+  const int fast_shift = COLUMN_MAJOR ? row_shift : column_shift;
+  for (; left < right; left += width) {
+    const int patch_rows = smaller<i64>(height, rows - top), patch_columns = smaller<i64>(width, right - left);
+    __syncthreads();
+    for (; column < left + patch_columns; at += team, fetch())
+      if (C == 1 || column >= left) patch[patch_row * pitch + int(column - left)] = value;
+    __syncthreads();
+    Value* corner = out + top * row_step + left * column_step;
+#pragma unroll 4
+    for (int i = threadIdx.x; i < height * width; i += THREADS) {
+      const int fast = i & ((1 << fast_shift) - 1), slow = i >> fast_shift;
+      const int r = COLUMN_MAJOR ? fast : slow, c = COLUMN_MAJOR ? slow : fast;
+      if (r < patch_rows && c < patch_columns) corner[r * row_step + c * column_step] = patch[r * pitch + c];
+      patch[r * pitch + c] = Value{};
+    }
+  }
+}
+
+// The second pass of dense to CSR: it reads the marks, and of the dense array only the nonzeros.
+template <class Value, class Index>
+KERNEL gather_marked(const u32* __restrict__ bits, const u16* __restrict__ before_word,
+                     const i64* __restrict__ before_group, i64 words, i64 words_a_row,
+                     STRIDED const Value* __restrict__ dense, i64 row_step, i64 column_step,
+                     Value* __restrict__ out_data, Index* __restrict__ out_indices) {
+  const i64 first_word = thread_in_grid() - lane();
+  const i64 first_row = first_word / words_a_row, first_column = first_word % words_a_row * 32;
+  const i64 padded_width = words_a_row * 32;
+  Marks{bits, before_word, before_group}.for_each(
+      words,
+      [&](i64, int bit) {
+        i64 row = first_row, column = first_column + bit;
+        if (column >= padded_width) {
+          const u32 beyond = column - padded_width, width = smaller<i64>(padded_width, 32 * 32);
+          row += 1 + beyond / width;
+          column = beyond % width;
+        }
+        return Entry<Value, Index>{dense[row * row_step + column * column_step], Index(column)};
+      },
+      [&](Entry<Value, Index> entry, i64 rank) {
+        out_data[rank] = entry.value;
+        out_indices[rank] = entry.column;
+      });
+}
+
+// One thread adds one triplet.
+template <class Value, class Row, class Column>
+KERNEL add_triplets(const Value* __restrict__ values, const Row* __restrict__ rows,
+                    const Column* __restrict__ columns, i64 size, STRIDED Value* __restrict__ out,
+                    i64 row_step, i64 column_step) {
+  const i64 i = thread_in_grid();
+  if (i < size) atomic_add(out + rows[i] * row_step + columns[i] * column_step, values[i]);
+}

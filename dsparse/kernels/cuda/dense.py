@@ -1,0 +1,65 @@
+"""Between sparse and dense."""
+
+import cupy
+
+from dsparse.kernels.backend import Order
+from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.marks import mark_large
+from dsparse.kernels.cuda.template import THREADS
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import index_dtype
+
+_to_dense = Kernel("dense.cu", "to_dense")
+_gather_marked = Kernel("dense.cu", "gather_marked")
+_add_triplets = Kernel("dense.cu", "add_triplets")
+
+_PATCH_BYTES = 32768
+_PATCHES_A_CTA = 4
+_COLUMN_RUN_BYTES = 256  # what a patch writes of one column, in column-major order
+
+
+def _log2_ceil(number: int) -> int:
+    return max(0, number - 1).bit_length()
+
+
+def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
+    (rows, columns), itemsize = matrix.shape, matrix.dtype.itemsize
+    out = cupy.empty(matrix.shape, matrix.dtype, order) if out is None else out
+    steps = step(out, 0), step(out, 1)
+    column_major = abs(steps[0]) < abs(steps[1])
+
+    elements = _PATCH_BYTES // max(4, itemsize)
+    least_rows = min(rows, _COLUMN_RUN_BYTES // itemsize) if column_major else 1
+    column_shift = min(_log2_ceil(columns), _log2_ceil(elements) - _log2_ceil(least_rows))
+    row_shift = _log2_ceil(min(THREADS, elements >> column_shift))
+    _to_dense(
+        ceil_div(rows, 1 << row_shift) * ceil_div(columns, _PATCHES_A_CTA << column_shift),
+        *(*matrix.buffers, rows, columns, row_shift, column_shift, out, *steps),
+        R=matrix.blocksize[0],
+        C=matrix.blocksize[1],
+        ELEMENTS=elements,
+        PATCHES=_PATCHES_A_CTA,
+        COLUMN_MAJOR=column_major,
+    )
+    return out
+
+
+def from_dense(dense: Array) -> Compressed:
+    """Synchronises."""
+    rows, columns = dense.shape
+    marks, words_a_row = mark_large(dense, 0), ceil_div(columns, 32)
+    indptr = marks.ranks(rows + 1, index_dtype(dense.size), every=32 * words_a_row)
+    data = cupy.empty((marks.total, 1, 1), dense.dtype)
+    indices = cupy.empty(marks.total, index_dtype(columns))
+    _gather_marked(
+        ctas_for(marks.words),
+        *(*marks.arrays, marks.words, words_a_row),
+        *(dense, step(dense, 0), step(dense, 1), data, indices),
+    )
+    return Compressed(data, indices, indptr, dense.shape)
+
+
+def add_triplets(values: Array, rows: Array, columns: Array, out: Array) -> None:
+    triplets = map(cupy.ascontiguousarray, (values, rows, columns))
+    _add_triplets(ctas_for(len(values)), *triplets, len(values), out, step(out, 0), step(out, 1))

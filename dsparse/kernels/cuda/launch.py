@@ -1,0 +1,92 @@
+"""The one launcher. A wrong type, layout or device is an error here, not corrupt memory later."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import cupy
+
+from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.template import OPTIONS, THREADS, cuda_type, read_templates, scalar_type
+from dsparse.kernels.devices import Array
+
+T = TypeVar("T")
+
+_MAX_CTAS = 2**31 - 1
+
+
+class Kernel:
+    """A kernel template. Its types are taken from the arguments, its constants from keywords."""
+
+    def __init__(self, file: str, name: str) -> None:
+        self._template = read_templates(file)[name]
+        self._instances: dict[tuple[Any, ...], Any] = {}
+
+    def __call__(self, ctas: int, *arguments: Any, **constants: int) -> None:
+        """Launch `ctas` thread blocks of THREADS threads on the current stream."""
+        device = cupy.cuda.runtime.getDevice()
+        signature: list[Any] = [device, *constants.items()]
+        for parameter, argument in zip(self._template.parameters, arguments, strict=True):
+            if not isinstance(argument, cupy.ndarray):
+                signature.append(type(argument))
+                continue
+            signature.append((argument.dtype,))
+            if not (parameter.is_strided or argument.flags.c_contiguous):
+                raise ValueError(f"{self._template.name}: {parameter.name} is not contiguous")
+            if argument.data.device_id != device and argument.size:
+                raise ValueError(
+                    f"{parameter.name} is on GPU {argument.data.device_id}, but the current GPU "
+                    f"is {device}; move it, or use `with cupy.cuda.Device(...)`"
+                )
+        key = tuple(signature)
+        instance = self._instances.get(key)
+        if instance is None:
+            instance = self._instances[key] = self._compile(arguments, constants)
+        if ctas > _MAX_CTAS:
+            raise ValueError(f"{self._template.name}: {ctas} thread blocks are too many")
+        if ctas:
+            instance((ctas,), (THREADS,), arguments)
+
+    def _compile(self, arguments: tuple[Any, ...], constants: dict[str, int]) -> Any:
+        given = [
+            cuda_type(value.dtype) + "*" if isinstance(value, cupy.ndarray) else scalar_type(value)
+            for value in arguments
+        ]
+        name = self._template.instantiate(given, constants)
+        module = cupy.RawModule(
+            code=self._template.source, options=OPTIONS, name_expressions=[name]
+        )
+        return module.get_function(name)
+
+
+def ctas_for(threads: int) -> int:
+    return ceil_div(threads, THREADS)
+
+
+def step(array: Array, axis: int = 0) -> int:
+    """The stride in elements, for a STRIDED parameter."""
+    elements, rest = divmod(array.strides[axis], array.itemsize)
+    if rest:
+        raise ValueError(f"a stride of {array.strides[axis]} bytes is not whole {array.dtype}s")
+    return elements
+
+
+def pack_size(width: int, array: Array) -> int:
+    """How many neighbouring values of runs of `width` can be moved by one aligned access."""
+    packed = (width * array.itemsize) | array.data.ptr | 16
+    return max(1, (packed & -packed) // array.itemsize)
+
+
+def workspace(matrix: Compressed, purpose: Any, build: Callable[[], T]) -> T:
+    """Scratch memory that the matrix keeps, and that no two running kernels share.
+
+    A CUDA graph may be replayed on any stream, and at any time, so each capture gets its own.
+    """
+    stream = cupy.cuda.get_current_stream()
+    if stream.ptr and stream.is_capturing():
+        key = object()
+    else:
+        key = purpose, stream.ptr, threading.get_ident()
+    if key not in matrix.cache:
+        matrix.cache[key] = build()
+    return matrix.cache[key]

@@ -1,0 +1,153 @@
+// CSR to BSR, with the same work for every thread however long the rows are. A block's leader is
+// its first entry. Marking the leaders counts the blocks, and ranking them puts them in order.
+#include "marks.cuh"
+#include "tiles.cuh"
+
+// As count_below, in one read where all are below: rows of one block row are usually alike.
+template <class T, class Size> INLINE Size count_below_likely_all(const T* sorted, Size size, i64 bound) {
+  return size == 0 || sorted[size - 1] < bound ? size : count_below(sorted, Size(size - 1), bound);
+}
+
+// Whether a row above `row` in its block row has an entry in `block_column`.
+template <int R, int C, class Index, class Offset>
+__device__ __noinline__ bool is_above(const Index* indices, const Offset* indptr, i64 row,
+                                      Index block_column) {
+  for (; u64(row) % R != 0; row--) {
+    const Offset start = indptr[row - 1], length = indptr[row] - start;
+    const Offset at = count_below(indices + start, length, i64(block_column) * C);
+    if (at < length && indices[start + at] / C == block_column) return true;
+  }
+  return false;
+}
+
+// A thread takes PASSES entries. It reads the indices once, and those of the row above from L1.
+template <class Index, class Offset, int R, int C, int PASSES>
+KERNEL mark_leaders(const Index* __restrict__ indices, const Offset* __restrict__ indptr,
+                    const i64* __restrict__ cuts, u32* __restrict__ bits) {
+  using Unsigned = typename Bits<sizeof(Index)>::type;
+  const Tile tile(cuts, blockIdx.x);
+  const int skipped = threadIdx.x / 32 * 32 * PASSES;
+  if (skipped >= tile.blocks()) return;
+  const Offset first = tile.begin + skipped, last = tile.end - 1;
+  Unsigned columns[PASSES];
+#pragma unroll
+  for (int pass = 0; pass < PASSES; pass++)
+    columns[pass] = indices[first + smaller<Offset>(pass * 32 + lane(), last - first)];
+
+  i64 row = tile.row_of(indptr, first + smaller<Offset>(lane(), last - first));
+  Offset start = indptr[row], stop = indptr[row + 1];
+  u32 mine = 0;
+#pragma unroll
+  for (int pass = 0; pass < PASSES; pass++) {
+    const Offset entry = first + smaller<Offset>(pass * 32 + lane(), last - first);
+    if (entry >= stop) {
+      row = entry < indptr[row + 2] ? row + 1 : tile.row_of(indptr, entry);
+      start = indptr[row], stop = indptr[row + 1];
+    }
+    const Unsigned block_column = columns[pass] / C;
+    bool leads = pass * 32 + lane() <= last - first &&
+                 (entry == start || columns[pass] % C == 0 ||
+                  Unsigned(indices[entry - 1]) / C != block_column);
+    if (leads && u64(row) % R != 0) {
+      const Offset twin = entry - start + indptr[row - 1];
+      leads = !(twin < start && Unsigned(indices[twin]) / C == block_column) &&
+              !is_above<R, C>(indices, indptr, row, Index(block_column));
+    }
+    const u32 marks = __ballot_sync(WHOLE_WARP, leads);
+    if (lane() == pass) mine = marks;
+  }
+  if (lane() < PASSES && lane() * 32 <= last - first) bits[first / 32 + lane()] = mine;
+}
+
+// A thread takes a leader, and counts the leaders to its left in each row of its block row.
+template <class Index, class Offset, class BlockIndex, int R, int C>
+KERNEL place_blocks(const u32* __restrict__ bits, const u16* __restrict__ before_word,
+                    const i64* __restrict__ before_group, i64 words, const Index* __restrict__ indices,
+                    const Offset* __restrict__ indptr, i64 rows, const i64* __restrict__ cuts,
+                    i64 entries_a_tile, BlockIndex* __restrict__ out_indices) {
+  const Marks marks{bits, before_word, before_group};
+  const auto find_place = [&](i64 word, int bit) {
+    const i64 entry = word * 32 + bit, block_column = indices[entry] / C;
+    const i64 own_row = Tile(cuts, entry / entries_a_tile).row_of(indptr, entry);
+    const i64 first_row = own_row / R * R, last_row = smaller(first_row + R, rows);
+    const i64 end = marks.rank(indptr[last_row]);
+    i64 before = marks.rank(indptr[first_row]), place = before;
+    for (i64 row = first_row; before < end; row++) {
+      const Offset start = indptr[row], stop = indptr[row + 1];
+      const i64 after = marks.rank(stop);
+      if (row == own_row) place += marks.rank(entry) - before;
+      else if (after > before)
+        place += marks.rank(start + count_below(indices + start, stop - start, block_column * C)) - before;
+      before = after;
+    }
+    return Entry<i64, BlockIndex>{place, BlockIndex(block_column)};
+  };
+  marks.for_each(words, find_place, [&](auto found, i64) { out_indices[found.value] = found.column; });
+}
+
+// Writes every value of the blocks once, zeros too. First a thread finds the entries of one line
+// (a row of a block), then it writes PACK values. If the blocks are FULL there is nothing to
+// search for, so the indices are hardly read, and the blocks' columns are written here.
+template <class Value, class Index, class Offset, class BlockIndex, class BlockOffset, int R, int C,
+          int PACK, int LINES, bool FULL>
+KERNEL fill_blocks(const Value* __restrict__ data, const Index* __restrict__ indices,
+                   const Offset* __restrict__ indptr, i64 rows, const i64* __restrict__ cuts,
+                   Value* __restrict__ out_data, BlockIndex* out_indices,
+                   const BlockOffset* __restrict__ out_indptr) {
+  constexpr int IN_FLIGHT = 4;
+  __shared__ Offset firsts[LINES];
+  __shared__ int counts[FULL ? 1 : LINES];
+  const Tile tile(cuts, blockIdx.x);
+  const u32 tile_lines = tile.blocks() * R;
+
+  for (u32 done = 0; done < tile_lines; done += LINES) {
+    const u32 lines = smaller<u32>(LINES, tile_lines - done);
+    if (done > 0) __syncthreads();
+#pragma unroll 1
+    for (u32 line = threadIdx.x; line < lines; line += THREADS) {
+      const i64 block = tile.begin + (done + line) / R, block_row = tile.row_of(out_indptr, block);
+      const i64 r = (done + line) % R, first_block = out_indptr[block_row];
+      const i64 at_most_before = (block - first_block) * C;
+      if constexpr (FULL) {
+        firsts[line] = (first_block * R + r * (out_indptr[block_row + 1] - first_block)) * C + at_most_before;
+      } else {
+        const i64 row = block_row * R + r, column = i64(out_indices[block]) * C;
+        const Offset start = indptr[smaller(row, rows)], stop = indptr[smaller(row + 1, rows)];
+        const Offset searched = smaller<i64>(stop - start, at_most_before);
+        const Offset first = start + count_below_likely_all(indices + start, searched, column);
+        firsts[line] = first;
+        counts[line] = count_below_likely_all(indices + first, int(smaller<i64>(stop - first, C)), column + C);
+      }
+    }
+    __syncthreads();
+
+    const u32 size = lines * C;
+    Value* out = out_data + (tile.begin * R + done) * C;
+    for (u32 next = threadIdx.x * PACK; next < size; next += IN_FLIGHT * THREADS * PACK) {
+      Pack<Value, PACK> values[IN_FLIGHT] = {};
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; j++) {
+        const u32 item = smaller<u32>(next + j * THREADS * PACK, size - PACK);
+        const u32 line = item / C, c = item % C;
+        const Offset first = firsts[line];
+        if constexpr (FULL) {
+          values[j] = *as_pack<PACK>(data + first + c);
+        } else {
+          int at = c;
+          if (counts[line] < C) {
+            const i64 column = i64(out_indices[tile.begin + (done + line) / R]) * C + c;
+            at = count_below_likely_all(indices + first, smaller<int>(counts[line], c), column);
+            if (at == counts[line] || indices[first + at] != column) continue;
+          }
+          values[j].at[0] = data[first + at];
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < IN_FLIGHT; j++)
+        if (next + j * THREADS * PACK < size) store_pack(out + next + j * THREADS * PACK, values[j]);
+    }
+    if (FULL && done == 0)
+      for (int block = threadIdx.x; block < tile.blocks(); block += THREADS)
+        out_indices[tile.begin + block] = indices[firsts[block * R]] / C;
+  }
+}

@@ -1,0 +1,38 @@
+// Operations on a flat array of values. A thread takes ITEMS of them, a CTA's width apart.
+#include "threads.cuh"
+
+template <int ITEMS, class Visit> INLINE void for_each_item(i64 size, Visit visit) {
+#pragma unroll
+  for (int item = 0; item < ITEMS; item++) {
+    const i64 i = (i64(blockIdx.x) * ITEMS + item) * THREADS + threadIdx.x;
+    if (i < size) visit(i);
+  }
+}
+
+// Reads and writes each value once. CuPy's astype would flush subnormal float32 values to zero.
+template <class From, class To, int ITEMS, bool CONJUGATE>
+KERNEL cast(const From* __restrict__ values, To* __restrict__ out, i64 size) {
+  for_each_item<ITEMS>(size, [&](i64 i) {
+    out[i] = convert<To>(CONJUGATE ? conjugate(values[i]) : values[i]);
+  });
+}
+
+// The finaliser of SplitMix64.
+INLINE u64 scramble(u64 z) {
+  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ull;
+  z = (z ^ z >> 27) * 0x94d049bb133111ebull;
+  return z ^ z >> 31;
+}
+
+// Adds two independent hashes of each (position, word) to sums[0] and sums[1].
+template <class Word, int ITEMS>
+KERNEL digest(const Word* __restrict__ words, i64 size, u64* __restrict__ sums) {
+  u64 hashes[2] = {};
+  for_each_item<ITEMS>(size, [&](i64 i) {
+    for (int k = 0; k < 2; k++) hashes[k] += scramble(scramble(2 * i + k + 1) ^ words[i]);
+  });
+  for (int k = 0; k < 2; k++) {
+    const u64 sum = sum_lanes(hashes[k], 32);
+    if (lane() == 0) atomic_add(sums + k, sum);
+  }
+}

@@ -1,0 +1,30 @@
+"""Operations on values alone, whatever their places."""
+
+import cupy
+
+from dsparse.kernels.compressed import ceil_div
+from dsparse.kernels.cuda.launch import Kernel, ctas_for
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType
+
+_cast = Kernel("values.cu", "cast")
+_digest = Kernel("values.cu", "digest")
+
+
+def cast(values: Array, dtype: DType, conj: bool = False) -> Array:
+    out, items = cupy.empty(values.shape, dtype), 4
+    ctas = ctas_for(ceil_div(out.size, items))
+    _cast(ctas, cupy.ascontiguousarray(values), out, out.size, ITEMS=items, CONJUGATE=conj)
+    return out
+
+
+def conjugate(values: Array) -> Array:
+    return cast(values, values.dtype, conj=True)
+
+
+def digest(buffer: Array) -> bytes:
+    """Synchronises."""
+    words, items = buffer.reshape(-1).view(f"u{min(8, buffer.itemsize)}"), 32
+    sums = cupy.zeros(2, "u8")
+    _digest(ctas_for(ceil_div(words.size, items)), words, words.size, sums, ITEMS=items)
+    return sums.get().tobytes()

@@ -1,0 +1,180 @@
+"""Changes of structure, for any block size, written once on top of the backends."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dsparse.kernels.backend import Order, backend
+from dsparse.kernels.compressed import Compressed, Shape, block_grid, ceil_div
+from dsparse.kernels.devices import Array, device_of, namespace, namespace_of
+from dsparse.kernels.dtypes import DType, index_dtype, without_halves
+from dsparse.kernels.triplets import Triplets
+
+
+def cast(values: Array, dtype: DType) -> Array:
+    return values if values.dtype == dtype else backend(device_of(values)).cast(values, dtype)
+
+
+def count_stored(matrix: Compressed) -> int:
+    """The stored values that lie inside the shape. Synchronises if blocks overhang it."""
+    height, width = matrix.blocksize
+    extra_rows, extra_columns = matrix.overhang
+
+    def stored_columns(indices: Array) -> int:
+        at_edge = int((indices == matrix.grid[1] - 1).sum()) if extra_columns else 0
+        return len(indices) * width - at_edge * extra_columns
+
+    stored = height * stored_columns(matrix.indices)
+    if extra_rows:
+        stored -= extra_rows * stored_columns(matrix.indices[int(matrix.indptr[-2]) :])
+    return stored
+
+
+def reblock(matrix: Compressed, blocksize: Shape) -> Compressed:
+    if matrix.blocksize == blocksize:
+        return matrix
+    kernels = backend(matrix.device)
+    scalars = matrix if matrix.is_scalar else kernels.to_scalars(matrix)
+    return scalars if blocksize == (1, 1) else kernels.to_blocks(scalars, blocksize)
+
+
+def _move_blocks(
+    matrix: Compressed, move: Callable[[Compressed], Compressed], blocks: Array, shape: Shape
+) -> Compressed:
+    """Apply a CSR operation to whole blocks, by running it on their numbers."""
+    if matrix.is_scalar:
+        return move(matrix)
+    numbers = matrix.xp.arange(matrix.nblocks, dtype=matrix.indptr.dtype).reshape(-1, 1, 1)
+    moved = move(Compressed(numbers, matrix.indices, matrix.indptr, matrix.grid))
+    return Compressed(blocks[moved.data.reshape(-1)], moved.indices, moved.indptr, shape)
+
+
+def transpose(matrix: Compressed) -> Compressed:
+    blocks, shape = matrix.data.transpose(0, 2, 1), matrix.shape[::-1]
+    return _move_blocks(matrix, backend(matrix.device).transpose, blocks, shape)
+
+
+def select(matrix: Compressed, deciding: Array, tol: float = 0) -> Compressed:
+    """The blocks, less those at which ``abs(deciding) <= tol``. Synchronises."""
+
+    def move(scalars: Compressed) -> Compressed:
+        return backend(matrix.device).select(scalars, deciding, tol)
+
+    return _move_blocks(matrix, move, matrix.data, matrix.shape)
+
+
+def compress(matrix: Compressed, tol: float) -> Compressed:
+    if matrix.is_scalar:
+        return select(matrix, matrix.data.reshape(-1), tol)
+    return select(matrix, backend(matrix.device).count_by_block(matrix, tol))
+
+
+def slice_columns(matrix: Compressed, start: int, stop: int) -> Compressed:
+    """Columns that begin and end at a block's edge or the shape's. Synchronises."""
+    if (start, stop) == (0, matrix.shape[1]):
+        return matrix
+    first, last = (ceil_div(edge, matrix.blocksize[1]) for edge in (start, stop))
+    kept = select(matrix, (matrix.indices >= first) & (matrix.indices < last))
+    return Compressed(kept.data, kept.indices - first, kept.indptr, (kept.shape[0], stop - start))
+
+
+def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
+    """The pieces, left to right. Only the last may end inside a block."""
+    if len(pieces) == 1:
+        return pieces[0]
+    xp = pieces[0].xp
+    blocks = sum(piece.nblocks for piece in pieces)
+    indptr = sum(piece.indptr.astype(np.int64) for piece in pieces)
+    data = xp.empty((blocks, *pieces[0].blocksize), pieces[0].dtype)
+    indices = xp.empty(blocks, index_dtype(sum(piece.grid[1] for piece in pieces)))
+    next_free, columns_before = xp.array(indptr)[:-1], 0
+    for piece in pieces:
+        places = (next_free - piece.indptr[:-1])[piece.block_rows()] + xp.arange(piece.nblocks)
+        data[places] = piece.data
+        indices[places] = piece.indices.astype(indices.dtype, copy=False) + columns_before
+        next_free += xp.diff(piece.indptr)
+        columns_before += piece.grid[1]
+    shape = pieces[0].shape[0], sum(piece.shape[1] for piece in pieces)
+    return Compressed(data, indices, indptr, shape)
+
+
+def assemble(triplets: Triplets) -> Compressed:
+    """The sum of triplets, in new buffers. Synchronises."""
+    kernels, values = backend(triplets.device), triplets.values
+    if values.ndim == 3:
+        order = _sort_blocks(triplets)
+        blocks = values[order.data.reshape(-1)]
+        return Compressed(blocks, order.indices, order.indptr, triplets.shape)
+    places = triplets.rows, triplets.columns, triplets.shape
+    summed = kernels.assemble(cast(values, without_halves(values.dtype)), *places)
+    if values.dtype.kind in "iu" and summed.nblocks < len(values):
+        # A sum that wrapped round is off by 2**bits, far more than float64's rounding.
+        wide = kernels.assemble(values.astype(np.float64), *places).data.reshape(-1)
+        wrapped = abs(wide - summed.data.reshape(-1)) > 2.0 ** (8 * values.itemsize - 1)
+        if wrapped.any():
+            raise OverflowError(
+                f"duplicate entries sum to {float(wide[wrapped][0]):.0f}, which {values.dtype} "
+                "cannot hold; use a wider dtype"
+            )
+    return summed.with_data(cast(summed.data, values.dtype))
+
+
+def _sort_blocks(blocks: Triplets) -> Compressed:
+    """The blocks' numbers, as CSR. It has fewer entries than there are blocks if some repeat."""
+    count, grid = len(blocks.values), block_grid(blocks.shape, blocks.values.shape[1:])
+    numbers = namespace(blocks.device).arange(count, dtype=index_dtype(count))
+    return backend(blocks.device).assemble(numbers, blocks.rows, blocks.columns, grid)
+
+
+def to_triplets(matrix: Compressed) -> Triplets:
+    values = matrix.data.reshape(-1) if matrix.is_scalar else matrix.data
+    return Triplets(values, matrix.block_rows(), matrix.indices, matrix.shape)
+
+
+def canonicalize(matrix: Compressed) -> Compressed:
+    """Sort the rows of buffers that may break `Compressed`'s rule, and sum their duplicates."""
+    xp = matrix.xp
+    in_order = xp.ones(matrix.nblocks + 1, bool)
+    in_order[1:-1] = matrix.indices[1:] > matrix.indices[:-1]
+    in_order[matrix.indptr] = True
+    if in_order.all():
+        return matrix
+    triplets = to_triplets(matrix)
+    if matrix.is_scalar or _sort_blocks(triplets).nblocks == matrix.nblocks:
+        return assemble(triplets)
+    places = coordinates(triplets.rows, triplets.columns, *matrix.blocksize)
+    rows, columns = xp.broadcast_arrays(*places)
+    inside = (rows < matrix.shape[0]) & (columns < matrix.shape[1])
+    scalars = Triplets(matrix.data, rows, columns, matrix.shape).take(inside)
+    return reblock(assemble(scalars), matrix.blocksize)
+
+
+def coordinates(
+    block_rows: Array, block_columns: Array, height: int, width: int
+) -> tuple[Array, Array]:
+    """The row and the column of each value of some blocks; they broadcast to (blocks, r, c)."""
+    xp = namespace_of(block_rows)
+    rows = block_rows.astype(np.int64)[:, None, None] * height + xp.arange(height)[:, None]
+    return rows, block_columns.astype(np.int64)[:, None, None] * width + xp.arange(width)
+
+
+def triplets_to_dense(triplets: Triplets, order: Order, out: Array | None) -> Array:
+    """The dense sum of triplets. `out` is untouched if a sum overflows."""
+    kernels, values = backend(triplets.device), triplets.values
+    if not _can_add_in_place(values):
+        return kernels.to_dense(assemble(triplets), order, out)
+    if out is None:
+        out = namespace(triplets.device).zeros(triplets.shape, values.dtype, order)
+    else:
+        out.fill(0)
+    kernels.add_triplets(values, triplets.rows, triplets.columns, out)
+    return out
+
+
+def _can_add_in_place(values: Array) -> bool:
+    """Whether adding one value at a time, in their own type, gives the right sums."""
+    if values.itemsize < 4:
+        return False
+    if values.dtype.kind not in "iu":
+        return True
+    return abs(values.astype(np.float64)).sum() < np.iinfo(values.dtype).max / 2
