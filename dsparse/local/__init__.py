@@ -1,0 +1,33 @@
+"""Eager sparse arrays on one device, with no Dask. Every partition is one of these."""
+
+from dsparse.local import gallery
+from dsparse.local.build import (
+    asarray,
+    coo_to_dense,
+    from_bsr,
+    from_coo,
+    from_csc,
+    from_csr,
+    from_map,
+    read_mtx,
+    sparse_vector,
+)
+from dsparse.local.matrix import SparseArray, spmv
+from dsparse.local.vector import SparseVector, spvv
+
+__all__ = [
+    "SparseArray",
+    "SparseVector",
+    "asarray",
+    "coo_to_dense",
+    "from_bsr",
+    "from_coo",
+    "from_csc",
+    "from_csr",
+    "from_map",
+    "gallery",
+    "read_mtx",
+    "sparse_vector",
+    "spmv",
+    "spvv",
+]
