@@ -1,0 +1,92 @@
+"""The cluster that is in use, if any, and starting one on this machine."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from dask.base import get_scheduler
+from distributed import Client, LocalCluster
+
+from dsparse.kernels.compressed import ceil_div
+from dsparse.kernels.devices import Device, has_gpu, namespace
+from dsparse.local import checks
+
+_WAIT_FOR_WORKERS_S = 600
+
+
+def current_client() -> Client | None:
+    """The client on which a compute() would run."""
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if isinstance(owner, Client) else None
+
+
+def workers(client: Client) -> list[str]:
+    """The workers' addresses, in an order that keeps those of one host together."""
+    addresses = client.nthreads()
+    if not addresses:  # a batch queue has yet to start one
+        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_S)
+    return sorted(addresses or client.nthreads())
+
+
+def default_npartitions(block_rows: int) -> int:
+    client = current_client()
+    return max(1, min(block_rows, len(workers(client)) if client else 1))
+
+
+def resolve_device(device: Any) -> Device:
+    """The device asked for, or CUDA if all the workers (with no client, this process) have it."""
+    client = current_client()
+    if device == "cpu":
+        return "cpu"
+    if client is None:
+        return checks.check_device(("cuda" if has_gpu() else "cpu") if device is None else device)
+    checks.check_choice(device, "device", ("cpu", "cuda", None))
+    answers = client.run(has_gpu, workers=workers(client))
+    without = [address for address, answer in answers.items() if not answer]
+    if without and device == "cuda":
+        raise RuntimeError(
+            f'device="cuda" needs a GPU and CuPy on every worker, but {len(without)} of '
+            f"{len(answers)} lack one of them, such as {without[0]}; start Dask-CUDA workers, or "
+            'pass device="cpu"'
+        )
+    return "cpu" if without else "cuda"
+
+
+@contextlib.contextmanager
+def local_cluster(device: Device, count: int | None = None, **options: Any) -> Iterator[Client]:
+    """A client of worker processes that listen only on loopback.
+
+    By default there is a Dask-CUDA worker for each GPU, or a worker for each CPU core. Workers
+    beyond the number of GPUs share them.
+    """
+    # Even with the dashboards off, the HTTP servers would listen on every interface.
+    options = {
+        "host": "127.0.0.1",
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "worker_dashboard_address": "127.0.0.1:0",
+        "threads_per_worker": 1,
+    } | options
+    start = _cuda_cluster if checks.check_device(device) == "cuda" else LocalCluster
+    with (
+        start(n_workers=count, **options) as cluster,
+        Client(cluster, direct_to_workers=True) as client,
+    ):
+        client.wait_for_workers(len(cluster.worker_spec), timeout=_WAIT_FOR_WORKERS_S)
+        yield client
+
+
+def _cuda_cluster(n_workers: int | None, **options: Any) -> Any:
+    from dask_cuda import LocalCUDACluster
+
+    gpus = namespace("cuda").cuda.runtime.getDeviceCount()
+    count = n_workers or gpus
+    if count > gpus:
+        options.setdefault("device_memory_limit", 0.8 / ceil_div(count, gpus))
+    cluster = LocalCUDACluster(n_workers=min(count, gpus), **options)
+    # LocalCUDACluster takes each card once, so further workers repeat those that it made.
+    first = list(cluster.worker_spec.values())
+    for extra in range(gpus, count):
+        cluster.worker_spec[f"shared-{extra}"] = copy.deepcopy(first[extra % gpus])
+    cluster.scale(count)
+    return cluster

@@ -1,0 +1,184 @@
+"""The one place that builds Dask graphs: a numbered list of results, as a Dask collection."""
+
+import collections
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import dask
+import dask.array as da
+from dask.base import DaskMethodsMixin, get_scheduler, tokenize
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, DataNode, List, Task, TaskRef
+from dask.threaded import get as threaded_get
+
+from dsparse.collection.cluster import current_client, workers
+from dsparse.kernels.devices import Device, has_gpu, namespace
+from dsparse.kernels.dtypes import DType
+
+# More than this goes straight to the workers. In a graph it would stay on the scheduler for good.
+LARGEST_IN_GRAPH = 2**19
+
+
+class Ref(NamedTuple):
+    """One of some `Parts`, as the argument of a task."""
+
+    parts: "Parts"
+    number: int
+
+
+def home(index: int, count: int, addresses: Sequence[str]) -> str:
+    """Each worker gets an equal share of the partitions, and neighbouring ones."""
+    return addresses[index * len(addresses) // count]
+
+
+def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGraph:
+    return HighLevelGraph.from_collections(name, tasks, inputs)
+
+
+def _cull(graph: HighLevelGraph, keys: Any, **kwargs: Any) -> HighLevelGraph:
+    # Fusing would rename tasks, which would then lose the workers that `persist` names for them.
+    return graph.cull(set(dask.core.flatten(keys)))
+
+
+@dataclass(frozen=True, eq=False)
+class Parts(DaskMethodsMixin):
+    """The results of the keys ``(name, 0)`` to ``(name, count - 1)``.
+
+    `token` stands for their content. `name` does too, unless data was scattered: Dask may still
+    be releasing an earlier copy of it, so each copy has a name of its own.
+    """
+
+    graph: HighLevelGraph
+    name: str
+    count: int
+    token: str
+
+    __dask_scheduler__ = staticmethod(threaded_get)
+    __dask_optimize__ = staticmethod(_cull)
+
+    def __dask_graph__(self) -> HighLevelGraph:
+        return self.graph
+
+    def __dask_layers__(self) -> tuple[str]:
+        return (self.name,)
+
+    def __dask_keys__(self) -> list[Any]:
+        return [(self.name, index) for index in range(self.count)]
+
+    def __dask_tokenize__(self) -> str:
+        return self.token
+
+    def __dask_postcompute__(self) -> tuple[Any, tuple[()]]:
+        return list, ()
+
+    def __dask_postpersist__(self) -> tuple[Any, tuple[()]]:
+        return self.with_graph, ()
+
+    def with_graph(self, graph: Any, *, rename: Mapping[str, str] | None = None) -> "Parts":
+        name = (rename or {}).get(self.name, self.name)
+        if not isinstance(graph, HighLevelGraph):
+            graph = _add_layer(name, graph)
+        return Parts(graph, name, self.count, self.token if name == self.name else name)
+
+    def refs(self) -> list[Ref]:
+        return [Ref(self, number) for number in range(self.count)]
+
+    @staticmethod
+    def run(function: Callable[..., Any], calls: Sequence[Sequence[Any]], **shared: Any) -> "Parts":
+        """A task ``function(*call, **shared)`` for each call. Refs may stand alone or in lists."""
+        inputs: dict[str, Parts] = {}
+
+        def link(argument: Any, make: Callable[[Ref], Any], gather: Callable[..., Any]) -> Any:
+            if isinstance(argument, list):
+                return gather(*(link(item, make, gather) for item in argument))
+            if not isinstance(argument, Ref):
+                return argument
+            inputs[argument.parts.name] = argument.parts
+            return make(argument)
+
+        def describe(ref: Ref) -> str:
+            return f"{ref.parts.token}[{ref.number}]"
+
+        def depend(ref: Ref) -> TaskRef:
+            return TaskRef((ref.parts.name, ref.number))
+
+        described = link([list(call) for call in calls], describe, lambda *items: items)
+        token = tokenize(function, described, shared)
+        name = f"{function.__name__.strip('_')}-{tokenize(token, *inputs)}"
+        layer = {
+            (name, index): Task(
+                (name, index), function, *(link(item, depend, List) for item in call), **shared
+            )
+            for index, call in enumerate(calls)
+        }
+        graph = _add_layer(name, layer, *inputs.values())
+        return Parts(graph, name, len(calls), token)
+
+    def map(self, function: Callable[..., Any], *arguments: Any, **shared: Any) -> "Parts":
+        return Parts.run(function, [(ref, *arguments) for ref in self.refs()], **shared)
+
+    @staticmethod
+    def hold(values: Sequence[Any], token: str) -> "Parts":
+        """Values that are in this process. With a client, large ones go to the workers now."""
+        client = current_client()
+        if client is None or sum(value.nbytes for value in values) <= LARGEST_IN_GRAPH:
+            name = f"data-{token}"
+            layer = {(name, i): DataNode((name, i), value) for i, value in enumerate(values)}
+        else:
+            name, addresses, layer = f"data-{uuid.uuid4().hex}", workers(client), {}
+            shares: dict[str, dict[Any, Any]] = collections.defaultdict(dict)
+            for index, value in enumerate(values):
+                shares[home(index, len(values), addresses)][name, index] = value
+            for address, share in shares.items():
+                layer |= client.scatter(share, workers=[address])
+        return Parts(_add_layer(name, layer), name, len(values), token)
+
+    @staticmethod
+    def of(array: da.Array) -> "Parts":
+        """The chunks of a Dask array, in C order."""
+        if array.ndim == 1:
+            return Parts(array.dask, array.name, array.numblocks[0], array.name)
+        name = f"chunks-{array.name}"
+        keys = dask.core.flatten(array.__dask_keys__())
+        layer = {(name, index): Alias((name, index), key) for index, key in enumerate(keys)}
+        return Parts(_add_layer(name, layer, array), name, len(layer), name)
+
+    def to_dense(self, lengths: tuple[int, ...] | None, dtype: DType, device: Device) -> da.Array:
+        """The results as the chunks of a 1-D Dask array or, with no lengths, as a 0-d one."""
+        meta = dense_meta(0 if lengths is None else 1, dtype, device)
+        if lengths is not None:
+            return da.Array(self.graph, self.name, (lengths,), meta=meta)
+        name = f"scalar-{self.name}"
+        layer = {(name,): Alias((name,), (self.name, 0))}
+        return da.Array(_add_layer(name, layer, self), name, (), meta=meta)
+
+    def gather(self, scheduler: Any = None, **options: Any) -> list[Any]:
+        """Compute the results, and bring each from its worker straight to this process."""
+        keys, get = self.__dask_keys__(), get_scheduler(scheduler=scheduler, collections=[self])
+        return list(get(_cull(self.graph, keys), keys, **options))
+
+    def spread(
+        self, partitions: Sequence[int] | None = None, among: int = 0, **options: Any
+    ) -> "Parts":
+        """Persist each result on its partition's worker. By default result i is partition i.
+
+        The places are only preferred, so that a dead worker's results are built again elsewhere.
+        """
+        client = current_client()
+        if client is None or "workers" in options:
+            return self.persist(**options)
+        addresses, places = workers(client), collections.defaultdict[Any, Any](tuple)
+        # Earlier layers of the same length are the steps that build these results.
+        steps = [name for name, layer in self.graph.layers.items() if len(layer) == self.count]
+        for index, partition in enumerate(partitions or range(self.count)):
+            address = home(partition, among or self.count, addresses)
+            places.update(((name, index), address) for name in steps)
+        with dask.annotate(workers=places.__getitem__, allow_other_workers=True):
+            return self.persist(**options)
+
+
+def dense_meta(ndim: int, dtype: DType, device: Device) -> Any:
+    """A client that has no GPU can still drive workers that do."""
+    return namespace(device if has_gpu() else "cpu").empty((0,) * ndim, dtype)

@@ -1,0 +1,1 @@
+"""How a matrix is cut, and the pure steps that tasks run on the pieces. No Dask."""

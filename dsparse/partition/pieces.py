@@ -1,0 +1,77 @@
+"""Cutting partitions and joining them: what tasks run when boundaries move."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dsparse.kernels import structure
+from dsparse.kernels.backend import Order
+from dsparse.kernels.compressed import Compressed, stack_rows
+from dsparse.kernels.devices import Array, Device, move, namespace
+from dsparse.local import SparseArray, SparseVector
+from dsparse.local.operands import on_device
+from dsparse.partition.bounds import Sample, picks
+
+
+def view_rows(part: SparseArray, start: int, stop: int) -> SparseArray:
+    return SparseArray(part.storage.slice_rows(start, stop))
+
+
+def cut_rows(part: SparseArray, start: int, stop: int) -> SparseArray:
+    """A copy, so that a few rows do not keep their whole partition in memory."""
+    return SparseArray(stack_rows([part.storage.slice_rows(start, stop)]))
+
+
+def join_rows(parts: Sequence[SparseArray]) -> SparseArray:
+    return parts[0] if len(parts) == 1 else SparseArray(stack_rows([p.storage for p in parts]))
+
+
+def join_columns(parts: Sequence[SparseArray]) -> SparseArray:
+    return SparseArray(structure.stack_columns([part.storage for part in parts]))
+
+
+def sample_rows(part: SparseArray, first_row: int, size: int) -> Sample:
+    storage = part.storage
+    chosen = picks(storage.nblocks, size, first_row).astype(storage.indptr.dtype)
+    rows = storage.xp.searchsorted(storage.indptr[1:], move(chosen, part.device), side="right")
+    return Sample(move(rows, "cpu") + first_row // part.blocksize[0], storage.nblocks)
+
+
+def densify(band: SparseArray, window: Array, width: int, order: Order) -> Array:
+    """The `window`-th range of `width` columns of some rows, as a dense array."""
+    start = int(window[0]) * width
+    stop = min(start + width, band.shape[1])
+    return SparseArray(structure.slice_columns(band.storage, start, stop)).toarray(order)
+
+
+def cut_vector(part: SparseVector, start: int, stop: int) -> SparseVector:
+    row = part.row.storage
+    edges = row.xp.asarray([start, stop], row.indices.dtype)
+    begin, end = row.xp.searchsorted(row.indices, edges).tolist()
+    data, indices = row.data[begin:end].copy(), row.indices[begin:end] - start
+    indptr = row.xp.asarray([0, end - begin])
+    return SparseVector(SparseArray(Compressed(data, indices, indptr, (1, stop - start))))
+
+
+def join_vectors(parts: Sequence[SparseVector]) -> SparseVector:
+    return SparseVector(join_columns([part.row for part in parts]))
+
+
+def sample_vector(part: SparseVector, first: int, size: int) -> Sample:
+    chosen = move(picks(part.nnz, size, first), part.device)
+    return Sample(move(part.row.storage.indices[chosen], "cpu").astype(np.int64) + first, part.nnz)
+
+
+def cut_dense(chunk: Array, start: int, stop: int) -> Array:
+    return chunk[start:stop]
+
+
+def join_dense(chunks: Sequence[Array], device: Device) -> Array:
+    placed = [on_device(chunk, "a dense operand", device) for chunk in chunks]
+    return placed[0] if len(placed) == 1 else namespace(device).concatenate(placed)
+
+
+def add_in_order(terms: Sequence[Array]) -> Array:
+    with np.errstate(all="ignore"):
+        total = sum(terms[1:], terms[0])
+    return np.asarray(total) if isinstance(total, np.generic) else total

@@ -1,0 +1,65 @@
+"""Sending entries to the partitions that own their rows, for transposing and for COO input."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from dsparse.kernels import structure
+from dsparse.kernels.compressed import Shape, empty
+from dsparse.kernels.devices import Device, move, namespace
+from dsparse.kernels.dtypes import DType, index_dtype
+from dsparse.kernels.triplets import Triplets
+from dsparse.local import SparseArray
+from dsparse.partition.bounds import Bounds, Sample, picks
+
+
+def transposed_triplets(part: SparseArray, first_row: int, shape: Shape) -> Triplets:
+    """A partition's share of the transpose, which has the `shape`."""
+    own = structure.to_triplets(part.storage)
+    values = own.values if own.values.ndim == 1 else own.values.transpose(0, 2, 1)
+    columns = own.rows.astype(index_dtype(shape[1]), copy=False) + first_row // part.blocksize[0]
+    return Triplets(values, own.columns, columns, shape)
+
+
+def sample_triplets(triplets: Triplets, salt: int, size: int) -> Sample:
+    rows = triplets.rows
+    if not len(rows):
+        return Sample(np.zeros(0, np.int64), 0)
+    chosen = move(picks(len(rows), size, salt), triplets.device)
+    return Sample(move(rows[chosen], "cpu"), len(rows), int(rows.min()), int(rows.max()))
+
+
+def route(triplets: Triplets, block_bounds: Bounds) -> list[Triplets]:
+    """The triplets that each partition owns, in their given order."""
+    if len(block_bounds) == 2:
+        return [triplets]
+    xp = namespace(triplets.device)
+    inner = xp.asarray(block_bounds[1:-1], triplets.rows.dtype)
+    owners = xp.searchsorted(inner, triplets.rows, side="right")
+    owners = owners.astype(np.min_scalar_type(len(inner)))  # narrow keys sort in linear time
+    order = xp.argsort(owners, kind="stable")
+    edges = xp.searchsorted(owners[order], xp.arange(len(block_bounds))).tolist()
+    in_order = triplets.take(order)
+    return [in_order.take(slice(*stretch)) for stretch in itertools.pairwise(edges)]
+
+
+def collect(
+    parcels: Sequence[Triplets],
+    first_row: int,
+    shape: Shape,
+    blocksize: Shape,
+    dtype: DType,
+    device: Device,
+) -> SparseArray:
+    """The partition made of the parcels that were sent to it. Duplicates are summed."""
+    if not any(len(parcel.rows) for parcel in parcels):
+        return SparseArray(empty(shape, blocksize, dtype, device))
+    concatenate = namespace(device).concatenate
+    triplets = Triplets(
+        concatenate([parcel.values for parcel in parcels]),
+        concatenate([parcel.rows for parcel in parcels]) - first_row // blocksize[0],
+        concatenate([parcel.columns for parcel in parcels]),
+        shape,
+    )
+    return SparseArray(structure.assemble(triplets))
