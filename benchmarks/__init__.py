@@ -1,0 +1,1 @@
+"""dsparse beside its peers, in one run: ``python -m benchmarks --help``."""

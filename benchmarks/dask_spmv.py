@@ -1,0 +1,79 @@
+"""A prepared product through Dask, beside what people write by hand.
+
+By hand there is a task for each block of rows, and the whole of x goes to each. For both, the
+matrix and x are persisted beforehand, and y stays on the workers.
+"""
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import numpy as np
+from distributed import Client, futures_of, wait
+
+import dsparse as ds
+from benchmarks import workloads
+from benchmarks.measure import Bench, assert_close
+from benchmarks.report import Row
+from dsparse.collection.cluster import local_cluster
+from dsparse.kernels.devices import Device, move, synchronize
+
+_RUNS = 9
+
+
+def _by_hand(blocks: Sequence[Any], x: da.Array) -> da.Array:
+    whole = dask.delayed(np.concatenate)(list(x.to_delayed()))
+    products = [
+        da.from_delayed(dask.delayed(block) @ whole, (rows,), meta=da.utils.meta_from_array(x))
+        for block, rows in blocks
+    ]
+    return da.concatenate(products)
+
+
+def _seconds(
+    client: Client, device: Device, multiply: Callable[..., da.Array], xs: list[Any]
+) -> float:
+    """Each run has another x, so that Dask can reuse neither a result nor a transfer."""
+    times = []
+    for x in xs:
+        start = time.perf_counter()
+        wait(_y := multiply(x).persist())
+        client.run(synchronize, device)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[2:])
+
+
+def run(bench: Bench, group: str) -> None:
+    device, grid = bench.device, workloads.cube(256, bench)
+    if not bench.on_gpu and grid[0] > 64:
+        grid = (128,) * 3
+    with local_cluster(device, 2) as client:
+        A = ds.gallery.poisson(grid, device=device).prepare()
+        partitions = sorted(futures_of(A), key=lambda future: future.key)
+        blocks = list(zip(client.map(workloads.peer_matrix, partitions), A.chunks[0], strict=True))
+        size, nnz, nbytes = A.shape[0], A.nnz, A.nbytes
+
+        def vectors(seed: int, place: Callable[[da.Array], da.Array], chunks: Any) -> list[Any]:
+            hosts = (
+                da.random.default_rng([seed, k]).random(size, chunks=chunks) for k in range(_RUNS)
+            )
+            meta = bench.xp.empty(0)
+            xs = [place(x.map_blocks(move, device, meta=meta)) for x in hosts]
+            wait(xs)
+            return xs
+
+        layouts: dict[str, Any] = {
+            "x placed": (A.place, A.chunks[:1]),
+            "x in one chunk": (da.Array.persist, -1),
+        }
+        for layout, arguments in layouts.items():
+            xs = vectors(0, *arguments)
+            ours = _seconds(client, device, A.__matmul__, xs)
+            assert_close(*dask.compute(ds.to_host(A @ xs[0]), ds.to_host(_by_hand(blocks, xs[0]))))
+            xs = vectors(1, *arguments)
+            theirs = {"by hand": _seconds(client, device, lambda x: _by_hand(blocks, x), xs)}
+            case = f"Poisson {grid[0]}^3, {layout}"
+            bench.report.add(Row(group, case, "float64", ours, theirs, nbytes + 16 * size, 2 * nnz))

@@ -1,0 +1,29 @@
+"""The benchmarks run, and verify their results. Their times are not tested."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.measure import assert_close, assert_equal
+
+
+@pytest.mark.parametrize(
+    ("suite", "group"), [("spmv", "Dask, two workers"), ("convert", "dense to CSR and CSC")]
+)
+def test_a_suite_gives_a_table_and_json(suite, group, tmp_path, capsys):
+    main([suite, "--size", "tiny", "--device", "cpu", "--json", str(tmp_path / "out.json")])
+    results = json.loads((tmp_path / "out.json").read_text())
+    assert group in results["summary"]
+    assert group in capsys.readouterr().out
+    for row in results["rows"]:
+        assert row["ratio"] == pytest.approx(min(row["peers"].values()) / row["seconds"])
+
+
+def test_a_wrong_result_stops_a_benchmark():
+    for wrong in (np.array([1, 2.001]), np.array([1, np.nan])):
+        with pytest.raises(AssertionError):
+            assert_close(wrong, np.array([1.0, 2]))
+        with pytest.raises(AssertionError):
+            assert_equal([wrong], [np.array([1.0, 2])])

@@ -1,0 +1,79 @@
+import ipaddress
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from dsparse import cli
+from dsparse.collection.cluster import local_cluster
+
+TEXT = "%%MatrixMarket matrix coordinate complex hermitian\n3 3 2\n1 1 2 0\n3 2 1 -1\n"
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "a.mtx").write_text(TEXT)
+    return str(tmp_path / "a.mtx")
+
+
+def report(text):
+    return dict(line.split(maxsplit=1) for line in text.splitlines())
+
+
+def test_the_default_job_runs_as_a_command(device):
+    command = [sys.executable, "-m", "dsparse", "spmv", "--workers", "2", "--device", device]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    assert done.returncode == 0, done.stderr
+    lines = report(done.stdout)
+    assert (lines["device"], lines["partitions"], lines["check"][:6]) == (device, "2", "passed")
+    assert float(lines["GFlop/s"]) > 0 < float(lines["GB/s"])
+
+
+def test_options_reach_the_matrix(path, capsys):
+    options = "--workers 0 --blocksize 2x3 --dtype complex64 --npartitions 3"
+    assert cli.main(["spmv", path, *options.split()]) == 0
+    lines = report(capsys.readouterr().out)
+    assert (lines["format"], lines["partitions"]) == ("bsr 2x3, complex64", "3")
+
+
+def test_a_running_scheduler_is_used(path, capsys):
+    with local_cluster("cpu", 1) as client:
+        assert cli.main(["spmv", path, "--scheduler", client.scheduler.address]) == 0
+        assert len(client.nthreads()) == 1
+    assert report(capsys.readouterr().out)["workers"] == "1"
+
+
+def test_every_socket_listens_on_loopback(path, device, monkeypatch):
+    listening, build = {}, cli._build
+
+    def look_around(*arguments):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            for socket in process.net_connections("inet"):
+                if socket.status == psutil.CONN_LISTEN or not socket.raddr:
+                    listening[socket.laddr.port] = socket.laddr.ip
+        return build(*arguments)
+
+    monkeypatch.setattr(cli, "_build", look_around)
+    assert cli.main(["spmv", path, "--workers", "2", "--device", device]) == 0
+    assert len(listening) >= 8  # the scheduler and two workers, each with HTTP, and two nannies
+    assert all(ipaddress.ip_address(ip).is_loopback for ip in listening.values()), listening
+
+
+def test_a_wrong_result_fails_the_check(path, capsys, monkeypatch):
+    build = cli._build
+    monkeypatch.setattr(cli, "_build", lambda *arguments: build(*arguments).conj())
+    assert cli.main(["spmv", path, "--workers", "0"]) == 1
+    assert "FAILED" in capsys.readouterr().out
+
+
+def test_bad_input_gives_one_line(path, capsys):
+    assert cli.main(["spmv", path + ".absent"]) == 2
+    assert cli.main(["spmv", path, "--workers", "0", "--dtype", "float32"]) == 2
+    missing, real = capsys.readouterr().err.splitlines()
+    assert "a.mtx.absent" in missing
+    assert "is complex" in real
+    with pytest.raises(SystemExit):
+        cli.main(["spmv", "--blocksize", "0"])
+    assert "at least 1" in capsys.readouterr().err

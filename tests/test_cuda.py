@@ -1,0 +1,88 @@
+"""What only a GPU has: streams, graphs, and the launcher's checks."""
+
+import concurrent.futures
+
+import numpy as np
+import pytest
+
+import dsparse as ds
+
+from .helpers import assert_eq, each_format, random_dense
+
+pytestmark = pytest.mark.gpu
+
+# The rows are long enough to be cut between tiles, so products use their scratch memory.
+DENSE, X = random_dense((12, 6000), density=0.9), random_dense(6000, density=1)
+
+
+@pytest.fixture
+def cupy():
+    import cupy
+
+    return cupy
+
+
+def test_converting_and_fetching_on_a_non_blocking_stream(cupy, way):
+    with cupy.cuda.Stream(non_blocking=True):
+        A = way.asarray(cupy.asarray(DENSE) + 0).tobsr(3).tocsr().compress()
+        assert_eq(A, DENSE)
+        assert_eq(ds.to_host(A @ (cupy.asarray(X) + 0)), DENSE @ X)
+
+
+@each_format
+@pytest.mark.parametrize("warm", [False, True])
+def test_a_product_with_device_scalars_replays_in_a_graph(cupy, form, warm):
+    A = ds.local.asarray(DENSE, device="cuda", **form)
+    x, y, alpha, beta = cupy.asarray(X), cupy.ones(12), cupy.array(1.0), cupy.array(0.0)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        cupy.cuda.Device().synchronize()
+        if warm:
+            A @ x
+        # A synchronisation would end the capture with an error.
+        stream.begin_capture()
+        ds.local.spmv(A, x, y, alpha=alpha, beta=beta, out=y)
+        graph = stream.end_capture()
+        litter = [cupy.full(size, 7) for size in range(1, 200)]
+        graph.launch(stream)
+        alpha[...], beta[...] = 2, 3
+        graph.launch(stream)
+        assert_eq(y, 5 * DENSE @ X)
+        assert all(int(array.min()) == int(array.max()) == 7 for array in litter)
+
+
+def test_threads_and_streams_share_a_matrix(cupy):
+    A, x = ds.local.asarray(DENSE, device="cuda"), cupy.asarray(X)
+    cupy.cuda.Device().synchronize()
+
+    def multiply(alpha):
+        with cupy.cuda.Stream(non_blocking=True):
+            return cupy.stack([ds.local.spmv(A, x, alpha=alpha) for _ in range(50)]).get()
+
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        for alpha, results in enumerate(pool.map(multiply, range(8))):
+            assert_eq(results, np.tile(alpha * DENSE @ X, (50, 1)))
+
+
+def test_the_cpu_is_never_a_quiet_fallback(cupy):
+    for A in (ds.local.asarray(DENSE), ds.asarray(DENSE, device="cpu")):
+        with pytest.raises(TypeError, match="x is on the GPU"):
+            A @ cupy.asarray(X)
+
+
+def test_an_out_on_the_other_device_is_refused(cupy):
+    for device, out in (("cuda", np.ones(DENSE.shape)), ("cpu", cupy.ones(DENSE.shape))):
+        with pytest.raises(TypeError, match=f"on device {device}"):
+            ds.local.asarray(DENSE, device=device).toarray(out=out)
+        assert_eq(out, np.ones(DENSE.shape))
+
+
+def test_the_launcher_refuses_a_wrong_layout_type_or_device(cupy):
+    from dsparse.kernels.cuda.launch import Kernel
+
+    digest, words, sums = Kernel("values.cu", "digest"), cupy.ones(8, "u4"), cupy.zeros(2, "u8")
+    with pytest.raises(ValueError, match="words is not contiguous"):
+        digest(1, words[::2], 4, sums, ITEMS=1)
+    with pytest.raises(TypeError, match=r"sums is u32\*, not u64\*"):
+        digest(1, words, 8, words, ITEMS=1)
+    with pytest.raises(TypeError, match="words is u32, not"):
+        digest(1, words.get(), 8, sums, ITEMS=1)
