@@ -68,6 +68,8 @@ def test_tobsr_moves_boundaries_to_the_edges_of_blocks(device):
         ({"npartitions": 10**9}, "at most"),
         ({"chunks": 0}, "at least 1"),
         ({"chunks": (10, 10)}, "add up to 30"),
+        ({"chunks": ((30,), (10, 10))}, "only along axis 0"),
+        ({"chunks": ((15, 15), (20,)), "format": "csc"}, "only along axis 1"),
         ({"chunks": 5, "npartitions": 2}, "not both"),
         ({"device": "gpu"}, "device must be"),
     ],

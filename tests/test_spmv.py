@@ -35,7 +35,7 @@ def test_a_product_equals_the_dense_one(way, form, index_width, dense):
     x, y = (random_dense(size, density=1) for size in dense.shape[::-1])
     for A in both(way.asarray(dense, **form)):
         assert_eq(A @ x, dense @ x)
-        assert_eq(y @ A, y @ dense)
+        assert_eq(move(y, way.device) @ A, y @ dense)
         assert_eq(way.api.spmv(A, x, y, alpha=2, beta=-3), 2 * dense @ x - 3 * y)
 
 

@@ -31,8 +31,10 @@ from dsparse.partition import pieces
 from dsparse.partition.bounds import Bounds
 
 
-def _partitions(npartitions: Any, chunks: Any, size: int, block: int) -> Bounds | int:
-    requested = requested_partitions(npartitions, chunks, size, block)
+def _partitions(
+    npartitions: Any, chunks: Any, size: int, block: int, axis: int = 0
+) -> Bounds | int:
+    requested = requested_partitions(npartitions, chunks, size, block, axis)
     return requested or default_npartitions(ceil_div(size, block))
 
 
@@ -41,7 +43,7 @@ def even_bounds(npartitions: Any, chunks: Any, size: int, block: int) -> Bounds:
     return boundaries.even(size, target, block) if isinstance(target, int) else target
 
 
-def _distribute(whole: Any, npartitions: Any, chunks: Any, device: Device) -> Any:
+def _distribute(whole: Any, npartitions: Any, chunks: Any, device: Device, axis: int = 0) -> Any:
     """Cut a `ds.local` array into partitions that are balanced by entries."""
     # The scheduler may have no GPU, and Dask sends buffers through the host in any case.
     whole = whole.to_device("cpu") if current_client() or device == "cpu" else whole
@@ -54,10 +56,10 @@ def _distribute(whole: Any, npartitions: Any, chunks: Any, device: Device) -> An
         parts = _hold(whole, target, pieces.cut_vector)
         result = SparseVector(parts, target, whole.dtype, whole.device)
     elif whole.is_transposed:
-        return _distribute(whole.T, npartitions, chunks, device).T
+        return _distribute(whole.T, npartitions, chunks, device, axis=1).T
     else:
         (rows, columns), height = whole.shape, whole.blocksize[0]
-        target = _partitions(npartitions, chunks, rows, height)
+        target = _partitions(npartitions, chunks, rows, height, axis)
         if isinstance(target, int):
             target = boundaries.balanced(whole.storage.indptr, rows, target, height)
         parts = _hold(whole, target, pieces.view_rows)

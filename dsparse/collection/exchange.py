@@ -22,18 +22,23 @@ def regroup(
     new: Bounds,
     cut: Callable[..., Any],
     join: Callable[..., Any],
-    **join_options: Any,
+    **options: Any,
 ) -> Parts:
     """Cut the parts where they are, and join the pieces at new boundaries."""
     sources, whole = parts.refs(), boundaries.lengths(old)
     shares = [
-        list(boundaries.overlaps(old, *range_)) or [(0, 0, 0)] for range_ in boundaries.ranges(new)
+        list(boundaries.overlaps(old, start, stop)) or [(0, 0, 0)]
+        for start, stop in boundaries.ranges(new)
     ]
+    if all(len(share) == 1 for share in shares):
+        return Parts.run(
+            cut, [(sources[i], start, stop) for ((i, start, stop),) in shares], **options
+        )
     partial = sorted({s for share in shares for s in share if s[2] - s[1] < whole[s[0]]})
-    cuts = Parts.run(cut, [(sources[index], start, stop) for index, start, stop in partial])
+    cuts = Parts.run(cut, [(sources[i], start, stop) for i, start, stop in partial], **options)
     piece = dict(zip(partial, cuts.refs(), strict=True))
     calls = [([piece.get(s, sources[s[0]]) for s in share],) for share in shares]
-    return Parts.run(join, calls, **join_options)
+    return Parts.run(join, calls, **options)
 
 
 def rebalance(

@@ -59,7 +59,11 @@ class SparseArray(Partitioned, Matrix):
 
     @property
     def _block(self) -> int:
-        return self.blocksize[self.is_transposed]
+        return self.blocksize[self._axis]
+
+    @property
+    def _axis(self) -> int:
+        return int(self.is_transposed)
 
     def __repr__(self) -> str:
         prepared = ", prepared" if self.plan else ""
@@ -121,7 +125,7 @@ class SparseArray(Partitioned, Matrix):
         x = as_dense(x, "x", self.device)
         check_length(x, "x", self.shape[1], self.shape)
         bounds = self.plan.x_bounds if self.plan else boundaries.from_lengths(self.chunks[1])
-        parts = cut_at(x, bounds, self.device).spread()
+        parts = cut_at(x, bounds, self.device).map(pieces.own_memory).spread()
         return parts.to_dense(boundaries.lengths(bounds), x.dtype, self.device)
 
     def count_nonzero(self, axis: int | None = None, tol: float = 0) -> da.Array:

@@ -48,6 +48,11 @@ class Partitioned(Sparse, DaskMethodsMixin):
         """Boundaries are multiples of this."""
         return 1
 
+    @property
+    def _axis(self) -> int:
+        """The side that is cut."""
+        return 0
+
     __dask_scheduler__ = staticmethod(Parts.__dask_scheduler__)
     __dask_optimize__ = staticmethod(Parts.__dask_optimize__)
 
@@ -132,7 +137,7 @@ class Partitioned(Sparse, DaskMethodsMixin):
 
         Communicates. To balance, it computes the array once now, so persist one that is costly.
         """
-        target = requested_partitions(npartitions, chunks, self.bounds[-1], self._block)
+        target = requested_partitions(npartitions, chunks, self.bounds[-1], self._block, self._axis)
         if target is None:
             raise ValueError("repartition needs npartitions or chunks=")
         if isinstance(target, int):
@@ -147,14 +152,14 @@ class Partitioned(Sparse, DaskMethodsMixin):
 
 
 def requested_partitions(
-    npartitions: Any, chunks: Any, size: int, block: int
+    npartitions: Any, chunks: Any, size: int, block: int, axis: int = 0
 ) -> Bounds | int | None:
     """The boundaries, or the number of partitions, that the two keywords ask for."""
     if chunks is None:
         return None if npartitions is None else boundaries.check_npartitions(npartitions)
     if npartitions is not None:
         raise ValueError(f"pass npartitions or chunks, not both ({npartitions} and {chunks})")
-    return boundaries.from_chunks(chunks, size, block)
+    return boundaries.from_chunks(chunks, size, block, axis)
 
 
 def to_scipy(parts: Sequence[Any], join: Callable[..., Any], transpose: bool) -> Any:

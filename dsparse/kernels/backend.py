@@ -47,6 +47,9 @@ class Backend(Protocol):
     def conjugate(self, values: Array) -> Array:
         """The conjugates of complex values."""
 
+    def add(self, first: Array, second: Array) -> Array:
+        """The sum of two arrays of one shape and one type of 32 bits or more."""
+
     def assemble(self, values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
         """CSR from triplets in any order, with duplicates summed. Takes no halves."""
 

@@ -114,6 +114,11 @@ def conjugate(values: Array) -> Array:
     return values.conj()
 
 
+def add(first: Array, second: Array) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(first + second)
+
+
 def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
     result = scipy.sparse.coo_array((values, (rows, columns)), shape).tocsr()
     return _from_scipy(result, values.dtype, shape)

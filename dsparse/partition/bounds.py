@@ -50,14 +50,16 @@ def even(size: int, count: int, block: int = 1) -> Bounds:
     return _from_blocks((ceil_div(blocks * k, count) for k in range(1, count)), size, block)
 
 
-def from_chunks(chunks: Any, size: int, block: int) -> Bounds:
+def from_chunks(chunks: Any, size: int, block: int, axis: int = 0) -> Bounds:
     """From rows per partition: one number, one for each, or a whole array's Dask `chunks`."""
     if not isinstance(chunks, tuple | list):
         step = ceil_div(check_count(chunks, "chunks", 1), block) * block
         check_npartitions(max(1, ceil_div(size, step)))
         return (0, *range(step, size, step), size)
     if chunks and isinstance(chunks[0], tuple | list):
-        chunks = max(chunks, key=lambda sizes: (len(sizes), sum(sizes) == size))
+        if axis >= len(chunks) or any(len(side) > 1 for k, side in enumerate(chunks) if k != axis):
+            raise ValueError(f"this array is cut only along axis {axis}, but chunks is {chunks}")
+        chunks = chunks[axis]
     bounds = from_lengths(check_count(length, "each of chunks") for length in chunks)
     if bounds[-1] != size or not chunks:
         raise ValueError(f"chunks must add up to {size}, but {chunks} add up to {bounds[-1]}")

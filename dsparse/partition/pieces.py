@@ -1,13 +1,14 @@
 """Cutting partitions and joining them: what tasks run when boundaries move."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from dsparse.kernels import structure
-from dsparse.kernels.backend import Order
+from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Compressed, stack_rows
-from dsparse.kernels.devices import Array, Device, move, namespace
+from dsparse.kernels.devices import Array, Device, device_of, move, namespace
 from dsparse.local import SparseArray, SparseVector
 from dsparse.local.operands import on_device
 from dsparse.partition.bounds import Sample, picks
@@ -19,7 +20,8 @@ def view_rows(part: SparseArray, start: int, stop: int) -> SparseArray:
 
 def cut_rows(part: SparseArray, start: int, stop: int) -> SparseArray:
     """A copy, so that a few rows do not keep their whole partition in memory."""
-    return SparseArray(stack_rows([part.storage.slice_rows(start, stop)]))
+    rows = part.storage.slice_rows(start, stop)
+    return part if rows is part.storage else SparseArray(stack_rows([rows]))
 
 
 def join_rows(parts: Sequence[SparseArray]) -> SparseArray:
@@ -62,8 +64,13 @@ def sample_vector(part: SparseVector, first: int, size: int) -> Sample:
     return Sample(move(part.row.storage.indices[chosen], "cpu").astype(np.int64) + first, part.nnz)
 
 
-def cut_dense(chunk: Array, start: int, stop: int) -> Array:
-    return chunk[start:stop]
+def cut_dense(chunk: Array, start: int, stop: int, device: Device) -> Array:
+    return on_device(chunk[start:stop], "a dense operand", device)
+
+
+def own_memory(chunk: Array) -> Array:
+    """A chunk that does not keep a larger array in memory."""
+    return chunk if chunk.base is None else chunk.copy()
 
 
 def join_dense(chunks: Sequence[Array], device: Device) -> Array:
@@ -72,6 +79,4 @@ def join_dense(chunks: Sequence[Array], device: Device) -> Array:
 
 
 def add_in_order(terms: Sequence[Array]) -> Array:
-    with np.errstate(all="ignore"):
-        total = sum(terms[1:], terms[0])
-    return np.asarray(total) if isinstance(total, np.generic) else total
+    return functools.reduce(backend(device_of(terms[0])).add, terms)

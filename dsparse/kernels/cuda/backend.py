@@ -6,9 +6,10 @@ from dsparse.kernels.cuda.dense import add_triplets, from_dense, to_dense
 from dsparse.kernels.cuda.sorting import assemble, transpose
 from dsparse.kernels.cuda.spmv import spmv, spmv_transposed
 from dsparse.kernels.cuda.spvv import spvv
-from dsparse.kernels.cuda.values import cast, conjugate, digest
+from dsparse.kernels.cuda.values import add, cast, conjugate, digest
 
 __all__ = [
+    "add",
     "add_triplets",
     "assemble",
     "cast",

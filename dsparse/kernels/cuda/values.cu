@@ -1,4 +1,5 @@
-// Operations on a flat array of values. A thread takes ITEMS of them, a CTA's width apart.
+// Operations on a flat array of values. A thread takes ITEMS of them, a CTA's width apart, and
+// each is read once.
 #include "threads.cuh"
 
 template <int ITEMS, class Visit> INLINE void for_each_item(i64 size, Visit visit) {
@@ -9,12 +10,17 @@ template <int ITEMS, class Visit> INLINE void for_each_item(i64 size, Visit visi
   }
 }
 
-// Reads and writes each value once. CuPy's astype would flush subnormal float32 values to zero.
+// CuPy's own casts and sums would flush subnormal float32 values to zero.
 template <class From, class To, int ITEMS, bool CONJUGATE>
 KERNEL cast(const From* __restrict__ values, To* __restrict__ out, i64 size) {
   for_each_item<ITEMS>(size, [&](i64 i) {
     out[i] = convert<To>(CONJUGATE ? conjugate(values[i]) : values[i]);
   });
+}
+
+template <class T, int ITEMS>
+KERNEL add_arrays(const T* __restrict__ first, const T* __restrict__ second, T* __restrict__ out, i64 size) {
+  for_each_item<ITEMS>(size, [&](i64 i) { out[i] = add(first[i], second[i]); });
 }
 
 // The finaliser of SplitMix64.

@@ -8,6 +8,7 @@ from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
 _cast = Kernel("values.cu", "cast")
+_add_arrays = Kernel("values.cu", "add_arrays")
 _digest = Kernel("values.cu", "digest")
 
 
@@ -20,6 +21,12 @@ def cast(values: Array, dtype: DType, conj: bool = False) -> Array:
 
 def conjugate(values: Array) -> Array:
     return cast(values, values.dtype, conj=True)
+
+
+def add(first: Array, second: Array) -> Array:
+    out = cupy.empty_like(first)
+    _add_arrays(ctas_for(out.size), first, second, out, out.size, ITEMS=1)
+    return out
 
 
 def digest(buffer: Array) -> bytes:
