@@ -9,7 +9,6 @@ array([[ 2., -1.,  0.],
        [ 0., -1.,  2.]])
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +20,7 @@ from dsparse.collection.parts import Parts
 from dsparse.kernels.devices import Device
 from dsparse.kernels.dtypes import DType, value_dtype
 from dsparse.local import recipes
+from dsparse.local.signatures import extends
 from dsparse.partition.bounds import ranges
 
 
@@ -31,7 +31,7 @@ def _generate(
 
 
 def _lazy(make_recipe: Callable[..., recipes.Recipe]) -> Callable[..., SparseArray]:
-    @functools.wraps(make_recipe, assigned=("__name__", "__qualname__", "__doc__"))
+    @extends(make_recipe)
     def build(
         *args: Any,
         dtype: Any = None,

@@ -226,7 +226,13 @@ def test_tokens_follow_the_content(way, form):
 
 def test_nothing_densifies_by_accident(way):
     A = way.asarray(DENSE)
-    for attempt in (lambda: A + 1, lambda: 1 - A, lambda: np.asarray(A), lambda: DENSE + A):
+    for attempt in (
+        lambda: A + 1,
+        lambda: 1 - A,
+        lambda: np.asarray(A),
+        lambda: DENSE + A,
+        lambda: A == 0,
+    ):
         with pytest.raises(TypeError, match="toarray"):
             attempt()
 

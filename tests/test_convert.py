@@ -127,6 +127,11 @@ def test_astype_casts_as_numpy_does(device, dtype):
     assert_eq(A.astype(dtype).astype("c16"), widened(dense.astype(dtype)), "c16")
 
 
+def test_dropping_imaginary_parts_warns(device):
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert_eq(ds.local.asarray([[1 + 2j]], device=device).astype("f4"), [[1]], "f4")
+
+
 def test_conjugating_and_casting_keep_subnormal_numbers(way):
     dense = np.array([[1e-40 + 1e-41j, 2j]], "c8")
     assert_eq(way.asarray(dense).conj().astype("c16"), dense.conj(), "c16")

@@ -5,7 +5,6 @@ there is a partition for each worker, on CUDA if the workers have it. Input that
 process is checked at once, and if it is large it is sent to the workers at once.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +25,7 @@ from dsparse.kernels.devices import Device, synchronize
 from dsparse.kernels.dtypes import DType, value_dtype
 from dsparse.local import checks
 from dsparse.local.build import build_rows, check_ndim, check_triplets, check_vector_options
+from dsparse.local.signatures import extends
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces
 from dsparse.partition.bounds import Bounds
@@ -77,7 +77,7 @@ def _hold(whole: Any, bounds: Bounds, cut: Callable[..., Any]) -> Parts:
 def _distributed(constructor: Callable[..., Any]) -> Callable[..., Any]:
     """A constructor of `ds.local`, with the distribution keywords."""
 
-    @functools.wraps(constructor, assigned=("__name__", "__qualname__"))
+    @extends(constructor)
     def build(
         *args: Any, npartitions: Any = None, chunks: Any = None, device: Any = None, **kwargs: Any
     ) -> Any:

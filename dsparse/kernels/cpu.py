@@ -174,11 +174,11 @@ def count(matrix: Compressed, axis: int | None, tol: float) -> Array:
     large = _is_large(matrix.data, tol)
     if axis is None:
         return np.asarray(np.count_nonzero(large))
-    flags = matrix if matrix.is_scalar else to_scalars(matrix.with_data(large))
-    large = large if matrix.is_scalar else flags.data
+    flags = matrix.with_data(large) if matrix.is_scalar else to_scalars(matrix.with_data(large))
+    kept = flags if flags.data.all() else select(flags, flags.data.reshape(-1), 0)
     if axis == 0:
-        return np.bincount(flags.indices.compress(large.reshape(-1)), minlength=matrix.shape[1])
-    return np.diff(np.searchsorted(np.flatnonzero(large), flags.indptr))
+        return np.bincount(kept.indices, minlength=matrix.shape[1])
+    return np.diff(kept.indptr).astype(np.int64)
 
 
 def to_dense(matrix: Compressed, order: Literal["C", "F"], out: Array | None) -> Array:

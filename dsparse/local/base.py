@@ -35,6 +35,11 @@ class Sparse:
 
     __radd__ = __sub__ = __rsub__ = __add__
 
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("comparisons with a sparse array are not supported; compare toarray()")
+
+    __hash__ = object.__hash__
+
 
 class Matrix(Sparse, ABC):
     """A matrix stored by block rows or, if `is_transposed`, a view that reads them as columns."""

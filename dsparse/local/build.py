@@ -19,6 +19,7 @@ from dsparse.kernels.devices import Array, Device, device_of, move
 from dsparse.kernels.dtypes import value_dtype
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import checks
+from dsparse.local.base import Sparse
 from dsparse.local.dense import room_for
 from dsparse.local.matrix import SparseArray
 from dsparse.local.vector import SparseVector
@@ -226,7 +227,7 @@ def build_rows(
     return rows
 
 
-def is_foreign_sparse(obj: Any) -> bool:
+def _is_foreign_sparse(obj: Any) -> bool:
     return scipy.sparse.issparse(obj) or type(obj).__module__.startswith("cupyx.scipy.sparse")
 
 
@@ -251,7 +252,9 @@ def asarray(
     if isinstance(obj, SparseArray | SparseVector):
         result = obj if dtype is None else obj.astype(dtype)
         result = result if device is None else result.to_device(device)
-    elif is_foreign_sparse(obj):
+    elif isinstance(obj, Sparse):
+        raise TypeError("this array is lazy; to gather it in one place, pass obj.compute()")
+    elif _is_foreign_sparse(obj):
         result = _from_foreign(obj, dtype=dtype, device=device, copy=copy)
     else:
         result = _from_dense(obj, format == "csc", dtype=dtype, device=device)

@@ -1,6 +1,5 @@
 """The matrices of `dsparse.gallery`, built at once on one device (by default the CPU)."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +8,14 @@ from dsparse.kernels.dtypes import value_dtype
 from dsparse.local import recipes
 from dsparse.local.checks import check_device
 from dsparse.local.matrix import SparseArray
+from dsparse.local.signatures import extends
 
 
 def _eager(make_recipe: Callable[..., recipes.Recipe]) -> Callable[..., SparseArray]:
-    @functools.wraps(make_recipe, assigned=("__name__", "__qualname__", "__doc__"))
-    def build(*args: Any, dtype: Any = None, device: Device | None = None, **kwargs: Any) -> Any:
+    @extends(make_recipe)
+    def build(
+        *args: Any, dtype: Any = None, device: Device | None = None, **kwargs: Any
+    ) -> SparseArray:
         recipe, device = make_recipe(*args, **kwargs), check_device(device or "cpu")
         return SparseArray(recipe.build(0, recipe.shape[0], value_dtype(dtype), device))
 

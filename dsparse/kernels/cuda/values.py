@@ -1,6 +1,9 @@
 """Operations on values alone, whatever their places."""
 
+import warnings
+
 import cupy
+from numpy.exceptions import ComplexWarning
 
 from dsparse.kernels.compressed import ceil_div
 from dsparse.kernels.cuda.launch import Kernel, ctas_for
@@ -13,6 +16,8 @@ _digest = Kernel("values.cu", "digest")
 
 
 def cast(values: Array, dtype: DType, conj: bool = False) -> Array:
+    if values.dtype.kind == "c" and dtype.kind not in "bc":
+        warnings.warn(f"a cast to {dtype} drops imaginary parts", ComplexWarning, stacklevel=2)
     out, items = cupy.empty(values.shape, dtype), 4
     ctas = ctas_for(ceil_div(out.size, items))
     _cast(ctas, cupy.ascontiguousarray(values), out, out.size, ITEMS=items, CONJUGATE=conj)
