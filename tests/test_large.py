@@ -1,0 +1,41 @@
+"""More than 2**31 entries in one matrix, with nothing lowered. It takes a large GPU."""
+
+import pytest
+
+import dsparse as ds
+
+pytestmark = pytest.mark.gpu
+
+ROWS, COLUMNS = 2**16, 2**15 + 64
+
+
+def test_every_operation_counts_past_32_bits():
+    import cupy
+
+    if cupy.cuda.Device().mem_info[0] < 60 * 2**30:
+        pytest.skip("needs 60 GiB of free GPU memory")
+    dense = cupy.ones((ROWS, COLUMNS), "i1")
+    dense[-1], dense[:, -1] = 2, 3
+    sums = dense.sum(axis=1, dtype="i4")
+
+    def check(matrix):
+        assert matrix.nnz == ROWS * COLUMNS > 2**31
+        assert cupy.array_equal(matrix.toarray(), dense)
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    A = ds.local.asarray(dense)
+    check(A)
+    assert (A.buffers()[1].dtype, A.buffers()[2].dtype) == ("i4", "i8")
+    assert cupy.array_equal(A @ cupy.ones(COLUMNS, "i1"), sums)
+    assert A.count_nonzero(tol=1) == A.compress(1).nnz == ROWS + COLUMNS - 1
+    for blocksize in (2, (3, 5)):
+        blocked = A.tobsr(blocksize)
+        assert cupy.array_equal(blocked @ cupy.ones(COLUMNS, "i1"), sums)
+        check(blocked)
+        check(blocked.tocsr())
+    del blocked
+    check(A.tocsc())
+    del A
+    dense[0, 0] = 0
+    v = ds.local.asarray(dense.reshape(-1))
+    assert int(v @ cupy.broadcast_to(cupy.ones(1, "i8"), v.shape)) == int(sums.sum()) - 1
