@@ -193,6 +193,9 @@ def _compare_spvv(bench: Bench, group: str, entries: int) -> None:
         peers["cuSPARSE"], (result,) = cusparse.spvv(v, y)
         peers["cuSPARSE"][0]()
         assert_close(np.array([float(v @ y)]), result)
+    else:
+        vector = v.to_scipy()
+        peers["SciPy"] = [lambda: vector @ y]
     moved = v.nbytes + data.nbytes
     case = f"{entries:,} entries"
     bench.compare(group, case, v.dtype, lambda: float(v @ y), peers, moved, 2 * v.nnz, by_wall=True)

@@ -4,6 +4,7 @@ Each function does everything that can be done beforehand (descriptors, buffers,
 the allocation of the result), and returns the calls to time and the arrays that they fill.
 """
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Callable
@@ -123,7 +124,7 @@ def spmv(A: SparseArray, x: Array, transpose: bool = False) -> Prepared:
         arguments = _handle(), int(transpose), *operands, _type(A), algorithm
         try:
             buffer = _buffer("SpMV", *arguments)
-            if A.format == "csr":
+            with contextlib.suppress(NotImplementedError):
                 _bind("SpMV_preprocess", *arguments, buffer)()
             (call := _bind("SpMV", *arguments, buffer))()
         except NotImplementedError:

@@ -41,7 +41,8 @@ def _seconds(
     for x in xs:
         start = time.perf_counter()
         wait(_y := multiply(x).persist())
-        client.run(synchronize, device)
+        if device == "cuda":
+            client.run(synchronize, device)
         times.append(time.perf_counter() - start)
     return statistics.median(times[2:])
 

@@ -7,6 +7,7 @@ from dsparse.kernels import cpu
 from dsparse.kernels.compressed import Compressed, Shape
 from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import DType
+from dsparse.kernels.triplets import Triplets
 
 Order: TypeAlias = Literal["C", "F"]
 
@@ -77,8 +78,8 @@ class Backend(Protocol):
     def from_dense(self, dense: Array) -> Compressed:
         """CSR of the nonzeros of a 2-D array with any strides."""
 
-    def add_triplets(self, values: Array, rows: Array, columns: Array, out: Array) -> None:
-        """Add triplets to a dense array. Takes values of 32 bits or more."""
+    def triplets_to_dense(self, triplets: Triplets, order: Order, out: Array | None) -> Array:
+        """The dense sum, added up in the values' own type, which has 32 bits or more."""
 
     def digest(self, buffer: Array) -> bytes:
         """A hash of all the bytes of a contiguous array."""

@@ -11,8 +11,9 @@ import scipy.sparse
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, is_half, threshold, without_halves
+from dsparse.kernels.triplets import Triplets
 
-# What cannot be done in place is done on this many values at a time, which stay in the cache.
+# A product converts this many of a matrix's values at a time, which stay in the cache.
 BAND_VALUES = 2**18
 
 
@@ -95,15 +96,12 @@ def spmv_transposed(
 
 
 def spvv(row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
-    total = np.zeros((), dtype)
-    with np.errstate(all="ignore"):
-        for start in range(0, row.nblocks, BAND_VALUES):
-            band = slice(start, start + BAND_VALUES)
-            values = row.data[band, 0, 0].astype(dtype, copy=False)
-            gathered = y[row.indices[band]].astype(dtype, copy=False)
-            # BLAS would split the sum by its number of threads, and so change the bits.
-            total += np.einsum("i,i", values.conj() if conj else values, gathered)
-    return total
+    row = row.with_data(row.data.conj()) if conj else row
+    if y.dtype != dtype or not y.flags.c_contiguous:
+        # SciPy would copy the whole of y, however few entries it reads.
+        y, entries = y[row.indices], row.nblocks
+        row = Compressed(row.data, np.arange(entries), row.indptr, (1, entries))
+    return spmv(row, y, None, 1, 0, dtype, None).reshape(())
 
 
 def cast(values: Array, dtype: DType) -> Array:
@@ -200,13 +198,18 @@ def from_dense(dense: Array) -> Compressed:
     return Compressed(dense[rows, columns].reshape(-1, 1, 1), columns, indptr, dense.shape)
 
 
-def add_triplets(values: Array, rows: Array, columns: Array, out: Array) -> None:
+def triplets_to_dense(triplets: Triplets, order: Literal["C", "F"], out: Array | None) -> Array:
+    # The constructor would check every index a second time.
+    coo = scipy.sparse.coo_array(triplets.shape, dtype=triplets.values.dtype)
+    dtype = np.result_type(triplets.rows, triplets.columns)
+    coo.data = triplets.values
+    coo.coords = triplets.rows.astype(dtype, copy=False), triplets.columns.astype(dtype, copy=False)
+    if out is None or out.flags.forc:
+        return coo.toarray(order if out is None else None, out)
+    out[...] = 0
     with np.errstate(all="ignore"):
-        if out.flags.forc:
-            row_step, column_step = (np.intp(step // out.itemsize) for step in out.strides)
-            np.add.at(out.ravel("K"), rows * row_step + columns * column_step, values)
-        else:
-            np.add.at(out, (rows, columns), values)
+        np.add.at(out, coo.coords, coo.data)
+    return out
 
 
 def digest(buffer: Array) -> bytes:

@@ -160,15 +160,10 @@ def coordinates(
 
 def triplets_to_dense(triplets: Triplets, order: Order, out: Array | None) -> Array:
     """The dense sum of triplets. `out` is untouched if a sum overflows."""
-    kernels, values = backend(triplets.device), triplets.values
-    if not _can_add_in_place(values):
-        return kernels.to_dense(assemble(triplets), order, out)
-    if out is None:
-        out = namespace(triplets.device).zeros(triplets.shape, values.dtype, order)
-    else:
-        out.fill(0)
-    kernels.add_triplets(values, triplets.rows, triplets.columns, out)
-    return out
+    kernels = backend(triplets.device)
+    if _can_add_in_place(triplets.values):
+        return kernels.triplets_to_dense(triplets, order, out)
+    return kernels.to_dense(assemble(triplets), order, out)
 
 
 def _can_add_in_place(values: Array) -> bool:

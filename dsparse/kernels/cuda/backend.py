@@ -2,7 +2,7 @@
 
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
 from dsparse.kernels.cuda.compress import count, count_by_block, select
-from dsparse.kernels.cuda.dense import add_triplets, from_dense, to_dense
+from dsparse.kernels.cuda.dense import from_dense, to_dense, triplets_to_dense
 from dsparse.kernels.cuda.sorting import assemble, transpose
 from dsparse.kernels.cuda.spmv import spmv, spmv_transposed
 from dsparse.kernels.cuda.spvv import spvv
@@ -10,7 +10,6 @@ from dsparse.kernels.cuda.values import add, cast, conjugate, digest
 
 __all__ = [
     "add",
-    "add_triplets",
     "assemble",
     "cast",
     "conjugate",
@@ -26,4 +25,5 @@ __all__ = [
     "to_dense",
     "to_scalars",
     "transpose",
+    "triplets_to_dense",
 ]

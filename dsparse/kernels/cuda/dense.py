@@ -9,6 +9,7 @@ from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
+from dsparse.kernels.triplets import Triplets
 
 _to_dense = Kernel("dense.cu", "to_dense")
 _gather_marked = Kernel("dense.cu", "gather_marked")
@@ -60,6 +61,10 @@ def from_dense(dense: Array) -> Compressed:
     return Compressed(data, indices, indptr, dense.shape)
 
 
-def add_triplets(values: Array, rows: Array, columns: Array, out: Array) -> None:
-    triplets = map(cupy.ascontiguousarray, (values, rows, columns))
-    _add_triplets(ctas_for(len(values)), *triplets, len(values), out, step(out, 0), step(out, 1))
+def triplets_to_dense(triplets: Triplets, order: Order, out: Array | None) -> Array:
+    size = len(triplets.values)
+    out = cupy.empty(triplets.shape, triplets.values.dtype, order) if out is None else out
+    out.fill(0)
+    buffers = map(cupy.ascontiguousarray, (triplets.values, triplets.rows, triplets.columns))
+    _add_triplets(ctas_for(size), *buffers, size, out, step(out, 0), step(out, 1))
+    return out
