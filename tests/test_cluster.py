@@ -51,7 +51,9 @@ def test_every_operation_crosses_processes(cluster_device, form):
     A = ds.asarray(DENSE, npartitions=3, device=cluster_device, **form)
     for matrix in (A, A.prepare()):
         assert_eq(ds.spmv(matrix, da.from_array(X, 9), X, alpha=2, beta=3), 2 * DENSE @ X + 3 * X)
-    assert_eq(X @ A, X @ DENSE)
+        assert_eq(X @ matrix, X @ DENSE)
+        assert_eq(DENSE[:3] @ matrix, DENSE[:3] @ DENSE)
+        assert_eq(matrix @ DENSE, DENSE @ DENSE)
     assert_eq(A.tobsr(5).tocsc().repartition(4).compress(), DENSE)
     assert_eq(A.toarray(), DENSE)
     assert_eq(A.count_nonzero(0), np.count_nonzero(DENSE, 0))
@@ -147,3 +149,16 @@ def test_partitions_know_their_size_and_survive_each_serializer(cluster_device, 
     received = deserialize(header, frames)
     packs = [halo.pack(X, received.ghost_columns)]
     assert_eq(halo.multiply(received, X[:20], packs, None, 1, None, DENSE.dtype), DENSE @ X)
+
+
+@pytest.mark.parametrize("values", ["random", "constant"])
+def test_a_prepared_partition_multiplies_the_same_after_it_moves(client, cluster_device, values):
+    A = ds.local.gallery.stencil((40, 40, 40), values=values, device=cluster_device).prepare()
+    assert ("diagonals" if cluster_device == "cuda" else "plain") in repr(A)
+    x = np.cos(np.arange(A.shape[1]))
+    first, second = client.nthreads()
+    there = client.scatter(A, workers=[first])
+    moved = client.submit(lambda part: (repr(part), ds.to_host(part @ x)), there, workers=[second])
+    description, product = moved.result()
+    assert description == repr(A)
+    assert_eq(product, host(A @ x))

@@ -7,7 +7,7 @@ import pytest
 
 import dsparse as ds
 
-from .helpers import assert_eq, each_format, random_dense
+from .helpers import Way, assert_eq, each_format, random_dense
 
 pytestmark = pytest.mark.gpu
 
@@ -22,7 +22,9 @@ def cupy():
     return cupy
 
 
-def test_converting_and_fetching_on_a_non_blocking_stream(cupy, way):
+@pytest.mark.parametrize("npartitions", [None, 3])
+def test_converting_and_fetching_on_a_non_blocking_stream(cupy, npartitions):
+    way = Way("cuda", npartitions)
     with cupy.cuda.Stream(non_blocking=True):
         A = way.asarray(cupy.asarray(DENSE) + 0).tobsr(3).tocsr().compress()
         assert_eq(A, DENSE)
@@ -47,6 +49,24 @@ def test_a_product_with_device_scalars_replays_in_a_graph(cupy, form, warm):
         alpha[...], beta[...] = 2, 3
         graph.launch(stream)
         assert_eq(y, 5 * DENSE @ X)
+        assert all(int(array.min()) == int(array.max()) == 7 for array in litter)
+
+
+@pytest.mark.parametrize("shape", [(-1,), (-1, 4)])
+def test_a_large_prepared_product_replays_in_a_graph(cupy, shape):
+    plain = ds.local.gallery.rmat(20, dtype="i1", device="cuda").astype("f8")
+    A, x = plain.prepare(), cupy.ones(2**20 * len(shape) ** 2).reshape(shape)
+    assert "popular columns" in repr(A)
+    out = cupy.empty_like(x)
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        ds.local.spmv(A, x, out=out)
+        graph = stream.end_capture()
+        litter = [cupy.full(2**power, 7) for power in range(22)]
+        x *= 3
+        graph.launch(stream)
+        assert cupy.array_equal(out, plain @ x)
         assert all(int(array.min()) == int(array.max()) == 7 for array in litter)
 
 

@@ -83,7 +83,7 @@ def test_a_partition_receives_only_the_entries_of_x_that_it_reads(device):
     dense = random_dense((40, 40), density=0.05)
     plan = ds.asarray(dense, chunks=10, device=device).prepare().plan
     received = [[] for _ in range(4)]
-    for (reader, owner), request in zip(plan.links, plan.requests.gather(), strict=True):
+    for (reader, owner, _), request in zip(plan.links, plan.requests.gather(), strict=True):
         received[reader] += (host(request) + 10 * owner).tolist()
     for reader, columns in enumerate(received):
         read = np.flatnonzero(dense[10 * reader : 10 * reader + 10].any(axis=0))

@@ -2,7 +2,13 @@
 
 import pytest
 
-from dsparse.kernels.cuda.template import FOLDER, OPTIONS, cuda_type, read_templates
+from dsparse.kernels.cuda.template import (
+    FOLDER,
+    THREADS,
+    compiler_options,
+    cuda_type,
+    read_templates,
+)
 from dsparse.kernels.dtypes import product_dtype, threshold
 
 from .helpers import DTYPES
@@ -10,9 +16,10 @@ from .helpers import DTYPES
 FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
 # Between them, the two sets of constants reach both sides of each compile-time branch.
 SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 64, "LINES": 64, "ITEMS": 4}
-SIZES |= {"ELEMENTS": 1024, "PATCHES": 4, "PACK": 1, "X_PACK": 1}
-SCALAR = {"R": 1, "C": 1, "BAND": 1, "LANES": 1}
-BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2}
+SIZES |= {"ELEMENTS": 1024, "PATCHES": 4, "PACK": 1, "X_PACK": 1, "SLOTS": 64, "LONG": 64}
+SIZES |= {"COUNT": 7, "ROWS": 1, "IN_FLIGHT": 4, "SURE_PLANES": 2, "PLANES": 3, "BLOCK": 1}
+SCALAR = {"R": 1, "C": 1, "BAND": 1, "LANES": 1, "RUN": 8, "TEAM": 4}
+BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
@@ -24,6 +31,7 @@ def instance(template, dtype, wide):
     types = dict.fromkeys(("Value", "X", "Y", "From"), cuda_type(dtype))
     types |= {"T": total, "Alpha": total, "Beta": total + "*" * wide, "Word": "u32"}
     types |= {"To": "bf16" if wide else "Complex<f64>", "Tol": cuda_type(threshold(0, dtype).dtype)}
+    types["Stored"] = "u8" if wide else types["Value"]
     index = "i64" if wide else "i32"
     given = [
         (types.get(p.type, index) if p.type in template.types else p.type) + "*" * p.is_pointer
@@ -38,7 +46,10 @@ def compile_errors(source, names, architecture):
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernels.cu", 0, [], [])
     for name in names:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
-    options = [option.encode() for option in (*OPTIONS, "-default-device", f"-arch={architecture}")]
+    options = [
+        option.encode()
+        for option in (*compiler_options(THREADS), "-default-device", f"-arch={architecture}")
+    ]
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
     log = b" " * nvrtc.nvrtcGetProgramLogSize(program)[1]
     nvrtc.nvrtcGetProgramLog(program, log)

@@ -44,13 +44,14 @@ def _hold(arrays: list[Any]) -> Parts:
     return Parts.hold(copies, tokenize(copies) if is_small else uuid.uuid4().hex)
 
 
-def cut_at(vector: Any, bounds: Bounds, device: Device) -> Parts:
-    """A dense vector's ranges between `bounds`, on `device`."""
-    if isinstance(vector, da.Array):
-        parts, old = Parts.of(vector), chunk_bounds(vector, "a vector")
-        is_there = device_of(da.utils.meta_from_array(vector)) == device
+def cut_at(array: Any, bounds: Bounds, device: Device) -> Parts:
+    """A dense array's ranges of whole rows between `bounds`, on `device`."""
+    if isinstance(array, da.Array):
+        array = array.rechunk({1: -1}) if array.ndim == 2 else array
+        parts, old = Parts.of(array), chunk_bounds(array, "a dense operand")
+        is_there = device_of(da.utils.meta_from_array(array)) == device
     else:
-        parts, old = _hold([vector[slice(*range_)] for range_ in boundaries.ranges(bounds)]), bounds
+        parts, old = _hold([array[slice(*range_)] for range_ in boundaries.ranges(bounds)]), bounds
         is_there = device == "cpu"
     if old == bounds and is_there:
         return parts

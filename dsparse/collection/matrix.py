@@ -1,5 +1,6 @@
-"""The lazy matrix, and its product with a dense vector."""
+"""The lazy matrix, and its products with dense operands."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -18,7 +19,7 @@ from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import DType
 from dsparse.local import checks
 from dsparse.local.base import Matrix
-from dsparse.local.operands import check_length, check_product
+from dsparse.local.operands import as_operand, check_operand, check_product
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces, shuffle
 from dsparse.partition.bounds import Bounds
@@ -52,10 +53,16 @@ class SparseArray(Partitioned, Matrix):
     ) -> None:
         super().__init__(parts, bounds, dtype, device)
         self._describe_storage((bounds[-1], columns), blocksize, False)
-        self.plan: Plan | None = None
+        # Of the partitions, and of their transpose.
+        self._plans: tuple[Plan | None, Plan | None] = None, None
 
     def _derive(self, parts: Parts, **changes: Any) -> "SparseArray":
-        return super()._derive(parts, plan=None, **changes)
+        return super()._derive(parts, _plans=(None, None), **changes)
+
+    @property
+    def plan(self) -> Plan | None:
+        """The halo plan, if this matrix is prepared."""
+        return self._plans[self.is_transposed]
 
     @property
     def _block(self) -> int:
@@ -66,11 +73,11 @@ class SparseArray(Partitioned, Matrix):
         return int(self.is_transposed)
 
     def __repr__(self) -> str:
-        prepared = ", prepared" if self.plan else ""
+        prepared = f", {self.plan.summary}" if self.plan else ""
         return f"dsparse.SparseArray<{self._summary()}, {self._details()}{prepared}>"
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return *super().__dask_tokenize__(), self.is_transposed, self.plan is not None
+        return *super().__dask_tokenize__(), self.is_transposed, [*map(bool, self._plans)]
 
     def __dask_postcompute__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         return to_scipy, (self._join, self.is_transposed)
@@ -84,7 +91,7 @@ class SparseArray(Partitioned, Matrix):
     @property
     def T(self) -> "SparseArray":
         flipped = {"shape": self.shape[::-1], "blocksize": self.blocksize[::-1]}
-        return self._derive(self.parts, is_transposed=not self.is_transposed, **flipped)
+        return self._replace(is_transposed=not self.is_transposed, **flipped)
 
     def _by_rows(self) -> "SparseArray":
         bounds: Bounds = 0, self.shape[0]
@@ -108,25 +115,45 @@ class SparseArray(Partitioned, Matrix):
     def prepare(self) -> "SparseArray":
         """The same matrix, persisted and analysed for many products. Waits for the analysis.
 
-        In a product, each partition then receives only the entries of x that it reads.
+        In a product, each partition then receives only the entries of x that it reads. On GPUs it
+        is also packed, as `repr` describes.
         """
-        if self.plan:
+        if self.plan and self.plan.is_persisted:
             return self
-        persisted = self.persist()
-        rows = persisted._by_rows() if self.is_transposed else persisted
-        plan = Plan.make(rows.parts, rows.bounds, self.shape[1], self.blocksize[1])
-        return persisted._replace(plan=plan)
+        persisted, plans = self.persist(), list(self._plans)
+        if self.plan:
+            plans[self.is_transposed] = self.plan.persist()
+        else:
+            rows = persisted._by_rows() if self.is_transposed else persisted
+            plan = Plan.make(rows.parts, rows.bounds, self.shape[1], self.blocksize[1])
+            plans[self.is_transposed] = plan
+        return persisted._replace(_plans=tuple(plans))
+
+    def conj(self) -> "SparseArray":
+        """Lazy. It keeps the halo plan."""
+        if self.dtype.kind != "c":
+            return self
+        return super().conj()._replace(_plans=tuple(plan and plan.conj() for plan in self._plans))
+
+    def _operand_bounds(self) -> tuple[Bounds, Bounds]:
+        """How a product cuts y, and how it cuts x."""
+        if self.plan:
+            return self.plan.row_bounds, self.plan.x_bounds
+        if self.is_transposed and (backwards := self.T.plan):
+            return backwards.x_bounds, backwards.row_bounds
+        rows, columns = map(boundaries.from_lengths, self.chunks)
+        return rows, columns
 
     def place(self, x: Any) -> da.Array:
-        """A dense vector, persisted in the chunks and on the workers where ``A @ x`` reads it.
+        """A dense operand, persisted in the chunks and on the workers where ``A @ x`` reads it.
 
         Products take any x, but move none of one that was placed, apart from the halos.
         """
         x = as_dense(x, "x", self.device)
-        check_length(x, "x", self.shape[1], self.shape)
-        bounds = self.plan.x_bounds if self.plan else boundaries.from_lengths(self.chunks[1])
+        check_operand(x, "x", (self.shape[1], *x.shape[1:2]), self)
+        _, bounds = self._operand_bounds()
         parts = cut_at(x, bounds, self.device).map(pieces.own_memory).spread()
-        return parts.to_dense(boundaries.lengths(bounds), x.dtype, self.device)
+        return parts.to_dense(boundaries.lengths(bounds), x.dtype, self.device, x.shape[1:])
 
     def count_nonzero(self, axis: int | None = None, tol: float = 0) -> da.Array:
         """Count the values that `compress` keeps, in all or along an axis. Lazy."""
@@ -170,7 +197,7 @@ class SparseArray(Partitioned, Matrix):
         return spmv(self, x)
 
     def __rmatmul__(self, x: Any) -> da.Array:
-        return spmv(self.T, x)
+        return spmv(self.T, as_operand(x, "x").T).T
 
 
 def spmv(
@@ -178,8 +205,9 @@ def spmv(
 ) -> da.Array:
     """``alpha * A @ x + beta * y``, as a Dask array on A's device. Lazy; communicates.
 
-    x and y are NumPy, CuPy or Dask arrays, in any chunks. `alpha` and `beta` are numbers or 0-d
-    arrays, and ``beta == 0`` never reads y. `dtype` sets the type of the sums and the result.
+    x and y are vectors or matrices of NumPy, CuPy or Dask, in any chunks. `alpha` and `beta` are
+    numbers or 0-d arrays, and ``beta == 0`` never reads y. `dtype` sets the type of the sums and
+    the result.
     """
     if not isinstance(A, SparseArray):
         raise TypeError(f"A must be a ds.SparseArray, not {type(A)}; use ds.asarray")
@@ -190,23 +218,37 @@ def spmv(
     if beta == 0:
         y = beta = None
 
-    rows = A.plan.row_bounds if A.plan else boundaries.from_lengths(A.chunks[0])
+    if not (isinstance(x, da.Array) and x.ndim == 2 and x.numblocks[1] > 1):
+        return _product(A, x, y, alpha, beta, dtype)
+    # All the columns at once might not fit on a worker.
+    panels = itertools.starmap(slice, boundaries.ranges(boundaries.from_lengths(x.chunks[1])))
+    products = [
+        _product(A, x[:, panel], None if y is None else y[:, panel], alpha, beta, dtype)
+        for panel in panels
+    ]
+    return da.concatenate(products, axis=1)
+
+
+def _product(A: SparseArray, x: Any, y: Any, alpha: Any, beta: Any, dtype: DType) -> da.Array:
+    rows, columns = A._operand_bounds()
+    xs = cut_at(x, columns, A.device).refs()
     ys: list[Ref | None] = [None] * (len(rows) - 1)
     if y is not None:
         ys = [*cut_at(y, rows, A.device).refs()]
     if A.plan:
-        result = A.plan.multiply(x, ys, alpha, beta, dtype, A.device)
+        result = A.plan.multiply(xs, ys, alpha, beta, dtype)
+    elif A.is_transposed and (backwards := A.T.plan):
+        result = backwards.multiply_transposed(xs, ys, alpha, beta, dtype)
     elif A.is_transposed:
         # Each partition adds to the whole result, and the first brings beta * y.
         addends = [(ys[0], beta)] + [(None, None)] * (A.npartitions - 1)
-        operands = zip(A.parts.refs(), cut_at(x, A.bounds, A.device).refs(), addends, strict=True)
+        operands = zip(A.parts.refs(), xs, addends, strict=True)
         calls = [(part, own, addend, alpha, factor) for part, own, (addend, factor) in operands]
         result = exchange.add_up(Parts.run(_multiply, calls, dtype=dtype, transpose=True))
     else:
-        (whole,) = cut_at(x, (0, A.shape[1]), A.device).refs()
-        calls = [(part, whole, ys[part.number], alpha, beta) for part in A.parts.refs()]
+        calls = [(part, xs[0], ys[part.number], alpha, beta) for part in A.parts.refs()]
         result = Parts.run(_multiply, calls, dtype=dtype, transpose=False)
-    return result.to_dense(boundaries.lengths(rows), dtype, A.device)
+    return result.to_dense(boundaries.lengths(rows), dtype, A.device, x.shape[1:])
 
 
 def _multiply(

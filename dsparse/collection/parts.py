@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import dask
 import dask.array as da
+import numpy as np
 from dask.base import DaskMethodsMixin, get_scheduler, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
@@ -145,14 +146,22 @@ class Parts(DaskMethodsMixin):
         layer = {(name, index): Alias((name, index), key) for index, key in enumerate(keys)}
         return Parts(_add_layer(name, layer, array), name, len(layer), name)
 
-    def to_dense(self, lengths: tuple[int, ...] | None, dtype: DType, device: Device) -> da.Array:
-        """The results as the chunks of a 1-D Dask array or, with no lengths, as a 0-d one."""
-        meta = dense_meta(0 if lengths is None else 1, dtype, device)
-        if lengths is not None:
-            return da.Array(self.graph, self.name, (lengths,), meta=meta)
-        name = f"scalar-{self.name}"
-        layer = {(name,): Alias((name,), (self.name, 0))}
-        return da.Array(_add_layer(name, layer, self), name, (), meta=meta)
+    def to_dense(
+        self,
+        lengths: tuple[int, ...] | None,
+        dtype: DType,
+        device: Device,
+        row_shape: tuple[int, ...] = (),
+    ) -> da.Array:
+        """The results as a Dask array's chunks of rows or, with no lengths, as a 0-d array."""
+        chunks = () if lengths is None else (lengths, *((size,) for size in row_shape))
+        meta = dense_meta(len(chunks), dtype, device)
+        if len(chunks) == 1:
+            return da.Array(self.graph, self.name, chunks, meta=meta)
+        name = f"dense-{self.name}"
+        keys = ((name, *place) for place in np.ndindex(*map(len, chunks)))
+        layer = {key: Alias(key, (self.name, number)) for number, key in enumerate(keys)}
+        return da.Array(_add_layer(name, layer, self), name, chunks, meta=meta)
 
     def gather(self, scheduler: Any = None, **options: Any) -> list[Any]:
         """Compute the results, and bring each from its worker straight to this process."""

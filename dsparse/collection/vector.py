@@ -11,7 +11,7 @@ from dsparse.collection.partitioned import Partitioned
 from dsparse.collection.parts import Parts
 from dsparse.kernels.devices import Device
 from dsparse.kernels.dtypes import DType, product_dtype
-from dsparse.local.operands import check_length
+from dsparse.local.operands import check_operand
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces
 from dsparse.partition.bounds import Bounds
@@ -66,7 +66,7 @@ def spvv(v: SparseVector, y: Any, *, conj: bool = False, dtype: Any = None) -> d
     if not isinstance(v, SparseVector):
         raise TypeError(f"v must be a ds.SparseVector, not {type(v)}; use ds.asarray")
     y = as_dense(y, "y", v.device)
-    check_length(y, "y", v.shape[0], v.shape)
+    check_operand(y, "y", v.shape, v)
     dtype = product_dtype((v.dtype, y.dtype), "", dtype)
     calls = list(zip(v.parts.refs(), cut_at(y, v.bounds, v.device).refs(), strict=True))
     partials = Parts.run(local.spvv, calls, conj=bool(conj), dtype=dtype)

@@ -7,6 +7,7 @@ from dsparse.kernels import cpu
 from dsparse.kernels.compressed import Compressed, Shape
 from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import DType
+from dsparse.kernels.packed import Form, Prepared
 from dsparse.kernels.triplets import Triplets
 
 Order: TypeAlias = Literal["C", "F"]
@@ -15,9 +16,10 @@ Order: TypeAlias = Literal["C", "F"]
 class Backend(Protocol):
     """Scalars are NumPy scalars of the product's type or, on CUDA, 0-d device arrays."""
 
-    def spmv(
+    def multiply(
         self,
-        matrix: Compressed,
+        matrix: Form,
+        transpose: bool,
         x: Array,
         y: Array,
         alpha: Any,
@@ -25,19 +27,13 @@ class Backend(Protocol):
         dtype: DType,
         out: Array,
     ) -> Array:
-        """``alpha * matrix @ x + beta * y``, in `dtype`. `y` and `out` may be None."""
+        """``alpha * matrix @ x + beta * y`` in `dtype`, or the same with ``matrix.T``.
 
-    def spmv_transposed(
-        self,
-        matrix: Compressed,
-        x: Array,
-        y: Array,
-        alpha: Any,
-        beta: Any,
-        dtype: DType,
-        out: Array,
-    ) -> Array:
-        """The same for ``matrix.T``."""
+        x has one or two dimensions. `y` and `out` may be None.
+        """
+
+    def prepare(self, matrix: Compressed) -> Prepared:
+        """The form in which the matrix is multiplied fastest."""
 
     def spvv(self, row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
         """The dot product of a one-row CSR matrix and a dense vector, as a 0-d array."""

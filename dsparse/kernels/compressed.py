@@ -1,6 +1,6 @@
 """The one storage format: compressed block rows. CSR is block size (1, 1)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from dsparse.kernels.devices import Array, Device, device_of, move, namespace
@@ -11,6 +11,10 @@ Shape: TypeAlias = tuple[int, int]
 
 def ceil_div(numerator: int, denominator: int) -> int:
     return -(-numerator // denominator)
+
+
+def log2_ceil(number: int) -> int:
+    return max(0, number - 1).bit_length()
 
 
 def block_grid(shape: Shape, blocksize: Shape) -> Shape:
@@ -71,6 +75,9 @@ class Compressed:
 
     def with_data(self, data: Array) -> "Compressed":
         return Compressed(data, self.indices, self.indptr, self.shape)
+
+    def map_values(self, change: Callable[[Array], Array]) -> "Compressed":
+        return self.with_data(change(self.data))
 
     def to_device(self, device: Device) -> "Compressed":
         if device == self.device:

@@ -1,5 +1,6 @@
 """The CPU backend: public SciPy and NumPy calls. `backend.Backend` documents each function."""
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import scipy.sparse
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, is_half, threshold, without_halves
+from dsparse.kernels.packed import Form, Prepared
 from dsparse.kernels.triplets import Triplets
 
 # A product converts this many of a matrix's values at a time, which stay in the cache.
@@ -57,8 +59,8 @@ def _bands(matrix: Compressed, dtype: DType, values: int) -> Iterator[tuple[slic
 
 
 def _padded(x: Array, size: int, dtype: DType) -> Array:
-    x = x.astype(dtype, copy=False)
-    return x if len(x) == size else np.pad(x, (0, size - len(x)))
+    x = np.ascontiguousarray(x, dtype)
+    return x if len(x) == size else np.pad(x, [(0, size - len(x)), (0, 0)][: x.ndim])
 
 
 def _finish(product: Array, y: Array | None, alpha: Any, beta: Any, out: Array | None) -> Array:
@@ -75,24 +77,39 @@ def _finish(product: Array, y: Array | None, alpha: Any, beta: Any, out: Array |
     return out
 
 
-def spmv(
-    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
-) -> Array:
+def _product(matrix: Compressed, x: Array, dtype: DType) -> Array:
     x = _padded(x, matrix.shape[1] + matrix.overhang[1], dtype)
-    products = [band @ x for _, band in _bands(matrix, dtype, BAND_VALUES)] or [np.zeros(0, dtype)]
-    product = products[0] if len(products) == 1 else np.concatenate(products)
-    return _finish(product[: matrix.shape[0]], y, alpha, beta, out)
+    products = [band @ x for _, band in _bands(matrix, dtype, BAND_VALUES)] or [x[:0].copy()]
+    return (products[0] if len(products) == 1 else np.concatenate(products))[: matrix.shape[0]]
 
 
-def spmv_transposed(
-    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
+def _transposed_product(matrix: Compressed, x: Array, dtype: DType) -> Array:
+    columns = matrix.shape[1]
+    # Each band gives a whole vector, so a band is never much smaller than one.
+    terms = (
+        (band.T @ _padded(x[rows], band.shape[0], dtype))[:columns]
+        for rows, band in _bands(matrix, dtype, max(BAND_VALUES, columns))
+    )
+    return functools.reduce(add, terms) if len(x) else np.zeros((columns, *x.shape[1:]), dtype)
+
+
+def multiply(
+    matrix: Form,
+    transpose: bool,
+    x: Array,
+    y: Array,
+    alpha: Any,
+    beta: Any,
+    dtype: DType,
+    out: Array,
 ) -> Array:
-    product = np.zeros(matrix.shape[1], dtype)
-    # Each band adds a whole vector, so a band is never much smaller than one.
-    for rows, band in _bands(matrix, dtype, max(BAND_VALUES, len(product))):
-        with np.errstate(all="ignore"):
-            product += (band.T @ _padded(x[rows], band.shape[0], dtype))[: len(product)]
+    assert isinstance(matrix, Compressed)
+    product = (_transposed_product if transpose else _product)(matrix, x, dtype)
     return _finish(product, y, alpha, beta, out)
+
+
+def prepare(matrix: Compressed) -> Prepared:
+    return Prepared(matrix, "plain")
 
 
 def spvv(row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
@@ -101,7 +118,7 @@ def spvv(row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
         # SciPy would copy the whole of y, however few entries it reads.
         y, entries = y[row.indices], row.nblocks
         row = Compressed(row.data, np.arange(entries), row.indptr, (1, entries))
-    return spmv(row, y, None, 1, 0, dtype, None).reshape(())
+    return _product(row, y, dtype).reshape(())
 
 
 def cast(values: Array, dtype: DType) -> Array:

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import operator
 import sys
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
@@ -56,17 +57,20 @@ def address(array: Array) -> int:
 
 
 def same_elements(first: Array, second: Array) -> bool:
-    """Whether two vectors of one length on one device are views of the very same elements."""
+    """Whether two arrays of one shape on one device are views of the very same elements."""
     layouts = ((address(array), array.strides, array.dtype) for array in (first, second))
     return len(set(layouts)) == 1
 
 
 def overlap(first: Array, second: Array) -> bool:
-    """Whether two vectors on one device share an element. Reads neither."""
-    reach = first.size * abs(first.strides[0]) + second.size * abs(second.strides[0])
-    if abs(address(first) - address(second)) > reach + first.itemsize + second.itemsize:
+    """Whether two arrays on one device share an element. Reads neither."""
+    if abs(address(first) - address(second)) > _reach(first) + _reach(second):
         return False
     return np.shares_memory(_footprint(first), _footprint(second))
+
+
+def _reach(array: Array) -> int:
+    return array.itemsize + sum(map(operator.mul, array.shape, map(abs, array.strides)))
 
 
 def _footprint(array: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The eager matrix, and its product with a dense vector."""
+"""The eager matrix, and its products with dense operands."""
 
 import functools
 from typing import Any
@@ -9,11 +9,13 @@ import scipy.sparse
 from dsparse.kernels import dtypes, structure
 from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Compressed, Shape
-from dsparse.kernels.devices import Array, Device, move, overlap, same_elements
+from dsparse.kernels.devices import Array, Device, move, synchronize
+from dsparse.kernels.packed import Form, Prepared, summarize
 from dsparse.local import checks
 from dsparse.local.base import Matrix
 from dsparse.local.dense import room_for
-from dsparse.local.operands import as_operand, as_scalar, check_product, on_device
+from dsparse.local.operands import as_operand, check_product
+from dsparse.local.product import multiply
 
 
 class SparseArray(Matrix):
@@ -30,24 +32,32 @@ class SparseArray(Matrix):
     """
 
     def __init__(
-        self, storage: Compressed, is_transposed: bool = False, by_rows: Compressed | None = None
+        self,
+        storage: Compressed,
+        is_transposed: bool = False,
+        prepared: tuple[Prepared | None, Prepared | None] = (None, None),
     ) -> None:
         self.storage = storage
         self.dtype, self.device = storage.dtype, storage.device
         self._describe_storage(storage.shape, storage.blocksize, is_transposed)
-        self._prepared_rows = by_rows
+        # Of the storage, and of its transpose.
+        self._prepared = prepared
 
     def _with(self, storage: Compressed) -> "SparseArray":
         return self if storage is self.storage else SparseArray(storage, self.is_transposed)
 
     def __repr__(self) -> str:
-        return f"dsparse.local.SparseArray<{self._summary()}, nnz={self.nnz}>"
+        details = f"{self._summary()}, nnz={self.nnz}"
+        if prepared := self._prepared[self.is_transposed]:
+            details += f", {summarize(prepared.layout, prepared.bytes_read, self.nnz)}"
+        return f"dsparse.local.SparseArray<{details}>"
 
     def __sizeof__(self) -> int:
         return self.nbytes
 
     def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return self.shape, self.blocksize, self.format, self.dtype.name, self.device, self._digests
+        layouts = [prepared and prepared.layout for prepared in self._prepared]
+        return self._summary(), layouts, self._digests
 
     @functools.cached_property
     def _digests(self) -> tuple[bytes, ...]:
@@ -60,23 +70,37 @@ class SparseArray(Matrix):
 
     @property
     def nbytes(self) -> int:
-        return self.storage.nbytes + (self._prepared_rows.nbytes if self._prepared_rows else 0)
+        forms = {self.storage, *(prepared.form for prepared in self._prepared if prepared)}
+        return sum(form.nbytes for form in forms)
+
+    @property
+    def bytes_read(self) -> int:
+        """How much of the matrix a product with a vector reads. `prepare` lowers it."""
+        prepared = self._prepared[self.is_transposed]
+        return prepared.bytes_read if prepared else self.storage.nbytes
 
     @property
     def T(self) -> "SparseArray":
-        return SparseArray(self.storage, not self.is_transposed)
+        return SparseArray(self.storage, not self.is_transposed, self._prepared)
 
     def _by_rows(self) -> "SparseArray":
-        return SparseArray(self._prepared_rows or structure.transpose(self.storage))
+        return SparseArray(structure.transpose(self.storage))
 
     def _reblock(self, blocksize: Shape) -> "SparseArray":
         return SparseArray(structure.reblock(self.storage, blocksize))
 
     def prepare(self) -> "SparseArray":
-        """The same matrix, ready for many products. A transposed view gains a copy by rows."""
-        if not self.is_transposed:
+        """The same matrix, ready for many products. Synchronises.
+
+        On a GPU it gains a packed copy, which `repr` describes. A transposed view is copied by
+        rows on either device.
+        """
+        if self._prepared[self.is_transposed]:
             return self
-        return SparseArray(self.storage, True, self._by_rows().storage)
+        rows = self._by_rows() if self.is_transposed else self
+        new, (plain, transposed) = backend(self.device).prepare(rows.storage), self._prepared
+        both = (plain, new) if self.is_transposed else (new, transposed)
+        return SparseArray(self.storage, self.is_transposed, both)
 
     def to_device(self, device: Device) -> "SparseArray":
         return self._with(self.storage.to_device(checks.check_device(device)))
@@ -163,11 +187,25 @@ class SparseArray(Matrix):
         result = cupyx.scipy.sparse.csr_matrix(buffers, scalars.shape, copy=True)
         return result.T if self.is_transposed else result
 
+    def _form_for(self, x: Any) -> tuple[Form, bool]:
+        """What to multiply x by, and whether by its transpose. Matrices take plain buffers."""
+        prepared = self._prepared[self.is_transposed]
+        if prepared and (x.ndim == 1 or isinstance(prepared.form, Compressed)):
+            return prepared.form, False
+        if prepared and self.is_transposed:
+            if "transpose" not in self.storage.cache:
+                self.storage.cache["transpose"] = structure.transpose(self.storage)
+                synchronize(self.device)  # other streams may use it
+            return self.storage.cache["transpose"], False
+        if (backwards := self._prepared[False]) and x.ndim == 1:
+            return backwards.form, True
+        return self.storage, self.is_transposed
+
     def __matmul__(self, x: Any) -> Array:
         return spmv(self, x)
 
     def __rmatmul__(self, x: Any) -> Array:
-        return spmv(self.T, x)
+        return spmv(self.T, as_operand(x, "x").T).T
 
 
 def _export(indices: Array, largest: int, base: int, dtype: Any, name: str) -> Array:
@@ -191,9 +229,10 @@ def spmv(
 ) -> Array:
     """``alpha * A @ x + beta * y``, on A's device.
 
-    `alpha` and `beta` are numbers or 0-d device arrays, and ``beta == 0`` never reads y. `dtype`
-    sets the type of the sums and the result. `out` may be y, but not x. With operands on the
-    device it does not synchronise, and can be captured in a CUDA graph that A outlives.
+    x is a vector or a matrix. `alpha` and `beta` are numbers or 0-d device arrays, and
+    ``beta == 0`` never reads y. `dtype` sets the type of the sums and the result. `out` may be y,
+    but not x. With operands on the device it does not synchronise, and can be captured in a CUDA
+    graph that A outlives.
 
     >>> A = ds.local.asarray([[1.0, 2.0], [0.0, 3.0]])
     >>> ds.local.spmv(A, [1, 1], [10, 20], alpha=2, beta=0.5)
@@ -201,26 +240,6 @@ def spmv(
     """
     if not isinstance(A, SparseArray):
         raise TypeError(f"A must be a ds.local.SparseArray, not {type(A)}; use ds.local.asarray")
-    device = A.device
-    x = on_device(as_operand(x, "x"), "x", device)
-    y = None if y is None else on_device(as_operand(y, "y"), "y", device)
+    x, y = as_operand(x, "x"), None if y is None else as_operand(y, "y")
     dtype = check_product(A, x, y, alpha, beta, dtype)
-    alpha = as_scalar(alpha, "alpha", dtype, device)
-    beta = as_scalar(0 if beta is None else beta, "beta", dtype, device)
-    if y is not None and isinstance(beta, np.generic) and beta == 0:
-        y = None
-    if out is not None:
-        checks.check_out(out, A.shape[:1], dtype, device)
-        _check_aliasing(out, x, y)
-
-    kernels = backend(device)
-    if A.is_transposed and not A._prepared_rows:
-        return kernels.spmv_transposed(A.storage, x, y, alpha, beta, dtype, out)
-    return kernels.spmv(A._prepared_rows or A.storage, x, y, alpha, beta, dtype, out)
-
-
-def _check_aliasing(out: Array, x: Array, y: Array | None) -> None:
-    if overlap(out, x):
-        raise ValueError("out must not share memory with x")
-    if y is not None and y is not out and overlap(out, y) and not same_elements(out, y):
-        raise ValueError("out may be y itself, but must not overlap it in any other way")
+    return multiply(*A._form_for(x), x, y, alpha, beta, dtype, out)

@@ -16,11 +16,11 @@ def as_operand(value: Any, name: str) -> Any:
     return value if hasattr(value, "dtype") else np.asarray(value)
 
 
-def check_length(vector: Any, name: str, length: int, owner_shape: tuple[int, ...]) -> None:
-    if vector.shape != (length,):
+def check_operand(operand: Any, name: str, shape: tuple[int, ...], owner: Sparse) -> None:
+    if operand.shape != shape:
         raise ValueError(
-            f"{name} must have the shape ({length},) for a sparse array of shape {owner_shape}, "
-            f"not {vector.shape}"
+            f"{name} must have the shape {shape} for a sparse array of shape {owner.shape}, "
+            f"not {operand.shape}"
         )
 
 
@@ -35,12 +35,12 @@ def _scalar_kind(scalar: Any, name: str) -> str:
 
 def check_product(matrix: Sparse, x: Any, y: Any, alpha: Any, beta: Any, dtype: Any) -> DType:
     """The type of ``alpha * matrix @ x + beta * y``, or an error if the operands do not fit."""
-    check_length(x, "x", matrix.shape[1], matrix.shape)
+    check_operand(x, "x", (matrix.shape[1], *x.shape[1:2]), matrix)
     if (y is None) != (beta is None):
         raise ValueError("y and beta come together: pass both for alpha * A @ x + beta * y")
     if y is None:
         return product_dtype((matrix.dtype, x.dtype), _scalar_kind(alpha, "alpha"), dtype)
-    check_length(y, "y", matrix.shape[0], matrix.shape)
+    check_operand(y, "y", (matrix.shape[0], *x.shape[1:]), matrix)
     kinds = _scalar_kind(alpha, "alpha") + _scalar_kind(beta, "beta")
     return product_dtype((matrix.dtype, x.dtype, y.dtype), kinds, dtype)
 

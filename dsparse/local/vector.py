@@ -10,7 +10,7 @@ from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import product_dtype
 from dsparse.local.base import Sparse
 from dsparse.local.matrix import SparseArray
-from dsparse.local.operands import as_operand, check_length, on_device
+from dsparse.local.operands import as_operand, check_operand, on_device
 
 
 class SparseVector(Sparse):
@@ -81,6 +81,6 @@ def spvv(v: SparseVector, y: Any, *, conj: bool = False, dtype: Any = None) -> A
     if not isinstance(v, SparseVector):
         raise TypeError(f"v must be a ds.local.SparseVector, not {type(v)}; use ds.local.asarray")
     y = on_device(as_operand(y, "y"), "y", v.device)
-    check_length(y, "y", v.shape[0], v.shape)
+    check_operand(y, "y", v.shape, v)
     dtype = product_dtype((v.dtype, y.dtype), "", dtype)
     return backend(v.device).spvv(v.row.storage, y, bool(conj) and v.dtype.kind == "c", dtype)

@@ -1,20 +1,23 @@
 """The steps of a distributed product: pack, multiply the owned columns, add the ghost columns.
 
 Each partition owns a range of x. The other entries of x that it reads are its ghosts, and their
-owners pack exactly those for it.
+owners pack exactly those for it. A product with the transpose takes the same links backwards.
+x may be a matrix, whose rows are then its entries.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from dsparse.kernels import structure
-from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.backend import backend
+from dsparse.kernels.compressed import Compressed, ceil_div, empty
 from dsparse.kernels.devices import Array, Device, device_of, namespace
 from dsparse.kernels.dtypes import DType, index_dtype, without_halves
-from dsparse.local import SparseArray, spmv
+from dsparse.kernels.packed import Form, Prepared
+from dsparse.local import SparseArray, product
 from dsparse.local.operands import on_device
 from dsparse.partition.bounds import Bounds
 
@@ -24,22 +27,22 @@ class Split:
     """A partition, as two matrices."""
 
     # The whole blocks inside the owned range of x, and where in that range their columns lie.
-    owned: SparseArray
+    owned: Prepared
     owned_columns: slice
     # The other blocks, without empty rows and columns, and which rows and columns are left.
-    ghost: SparseArray
+    ghost: Prepared
     ghost_rows: Array
     ghost_columns: Array
+    nnz: int
 
     @property
     def device(self) -> Device:
-        return self.owned.device
+        return self.owned.form.device
 
     @property
     def nbytes(self) -> int:
-        return sum(
-            field.nbytes for field in (self.owned, self.ghost, self.ghost_rows, self.ghost_columns)
-        )
+        held = self.owned.form, self.ghost.form, self.ghost_rows, self.ghost_columns
+        return sum(item.nbytes for item in held)
 
 
 def _expand(blocks: Array, side: int, size: int) -> Array:
@@ -69,13 +72,22 @@ def split(part: SparseArray, start: int, stop: int) -> Split:
         xp.concatenate([rest.indptr[block_rows], rest.indptr[-1:]]),
         (len(ghost_rows), len(ghost_columns)),
     )
-    return Split(
-        SparseArray(owned).prepare(),
-        slice(low - start, high - start),
-        SparseArray(ghost),
-        ghost_rows,
-        ghost_columns,
+    prepare, owned_columns = backend(part.device).prepare, slice(low - start, high - start)
+    return Split(prepare(owned), owned_columns, prepare(ghost), ghost_rows, ghost_columns, part.nnz)
+
+
+def conjugate(part: Split) -> Split:
+    owned, ghost = (
+        replace(matrix, form=matrix.form.map_values(backend(part.device).conjugate))
+        for matrix in (part.owned, part.ghost)
     )
+    return replace(part, owned=owned, ghost=ghost)
+
+
+def describe(part: Split) -> tuple[str, int]:
+    """The layout of the larger matrix, and the bytes that a product reads of both."""
+    larger = max(part.owned, part.ghost, key=lambda matrix: matrix.bytes_read)
+    return larger.layout, part.owned.bytes_read + part.ghost.bytes_read
 
 
 def neighbours(part: Split, x_bounds: Bounds) -> dict[int, slice]:
@@ -95,20 +107,20 @@ def request(part: Split, stretch: slice, owner_start: int) -> Array:
 
 
 def pack(x: Array, wanted: Array) -> Array:
-    packed = on_device(x, "x", device_of(wanted)).take(wanted)
+    packed = on_device(x, "x", device_of(wanted)).take(wanted, axis=0)
     # distributed cannot send a CuPy array of bfloat16.
     return structure.cast(packed, without_halves(packed.dtype))
 
 
 def multiply_owned(part: Split, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType) -> Array:
-    return spmv(part.owned, x[part.owned_columns], y, alpha=alpha, beta=beta, dtype=dtype)
+    return product.multiply(part.owned.form, False, x[part.owned_columns], y, alpha, beta, dtype)
 
 
 def add_ghosts(part: Split, packs: Sequence[Array], alpha: Any, out: Array) -> Array:
     if packs:
         ghosts, so_far = namespace(part.device).concatenate(packs), out[part.ghost_rows]
-        out[part.ghost_rows] = spmv(
-            part.ghost, ghosts, so_far, alpha=alpha, beta=1, dtype=out.dtype
+        out[part.ghost_rows] = product.multiply(
+            part.ghost.form, False, ghosts, so_far, alpha, 1, out.dtype
         )
     return out
 
@@ -117,3 +129,37 @@ def multiply(
     part: Split, x: Array, packs: Sequence[Array], y: Array, alpha: Any, beta: Any, dtype: DType
 ) -> Array:
     return add_ghosts(part, packs, alpha, multiply_owned(part, x, y, alpha, beta, dtype))
+
+
+def sum_ghosts(part: Split, x: Array, alpha: Any, dtype: DType) -> Array:
+    """What the partition adds to its ghost columns, in a product with the transpose."""
+    factors = pack(x, part.ghost_rows)
+    return product.multiply(part.ghost.form, True, factors, None, alpha, None, dtype)
+
+
+def multiply_transposed(
+    part: Split,
+    size: int,
+    x: Array,
+    sums: Sequence[Array],
+    requests: Sequence[Array],
+    y: Array,
+    alpha: Any,
+    beta: Any,
+    dtype: DType,
+) -> Array:
+    """The `size` owned entries of the result, given the neighbours' sums and where they belong."""
+    out, owned = namespace(part.device).empty((size, *x.shape[1:]), dtype), part.owned_columns
+
+    def set_columns(columns: slice, form: Form, factors: Array) -> None:
+        addend = None if y is None else y[columns]
+        product.multiply(form, True, factors, addend, alpha, beta, dtype, out[columns])
+
+    set_columns(owned, part.owned.form, x)
+    # Where the range ends inside a block, those columns are ghosts.
+    for edge in slice(owned.start), slice(owned.stop, None):
+        if count := len(out[edge]):
+            set_columns(edge, empty((0, count), (1, 1), dtype, part.device), x[:0])
+    for terms, places in zip(sums, requests, strict=True):
+        out[places] = backend(part.device).add(out[places], terms)
+    return out

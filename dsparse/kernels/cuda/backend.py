@@ -3,8 +3,9 @@
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
 from dsparse.kernels.cuda.compress import count, count_by_block, select
 from dsparse.kernels.cuda.dense import from_dense, to_dense, triplets_to_dense
+from dsparse.kernels.cuda.packing import prepare
+from dsparse.kernels.cuda.products import multiply
 from dsparse.kernels.cuda.sorting import assemble, transpose
-from dsparse.kernels.cuda.spmv import spmv, spmv_transposed
 from dsparse.kernels.cuda.spvv import spvv
 from dsparse.kernels.cuda.values import add, cast, conjugate, digest
 
@@ -17,9 +18,9 @@ __all__ = [
     "count_by_block",
     "digest",
     "from_dense",
+    "multiply",
+    "prepare",
     "select",
-    "spmv",
-    "spmv_transposed",
     "spvv",
     "to_blocks",
     "to_dense",

@@ -3,7 +3,7 @@
 import cupy
 
 from dsparse.kernels.backend import Order
-from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.compressed import Compressed, ceil_div, log2_ceil
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.template import THREADS
@@ -20,10 +20,6 @@ _PATCHES_A_CTA = 4
 _COLUMN_RUN_BYTES = 256  # what a patch writes of one column, in column-major order
 
 
-def _log2_ceil(number: int) -> int:
-    return max(0, number - 1).bit_length()
-
-
 def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
     (rows, columns), itemsize = matrix.shape, matrix.dtype.itemsize
     out = cupy.empty(matrix.shape, matrix.dtype, order) if out is None else out
@@ -32,8 +28,8 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
 
     elements = _PATCH_BYTES // max(4, itemsize)
     least_rows = min(rows, _COLUMN_RUN_BYTES // itemsize) if column_major else 1
-    column_shift = min(_log2_ceil(columns), _log2_ceil(elements) - _log2_ceil(least_rows))
-    row_shift = _log2_ceil(min(THREADS, elements >> column_shift))
+    column_shift = min(log2_ceil(columns), log2_ceil(elements) - log2_ceil(least_rows))
+    row_shift = log2_ceil(min(THREADS, elements >> column_shift))
     _to_dense(
         ceil_div(rows, 1 << row_shift) * ceil_div(columns, _PATCHES_A_CTA << column_shift),
         *(*matrix.buffers, rows, columns, row_shift, column_shift, out, *steps),

@@ -87,11 +87,7 @@ KERNEL count_marks(const u32* __restrict__ bits, i64 words, u16* __restrict__ be
   __shared__ int warp_totals[WARPS];
   const i64 word = thread_in_grid();
   const int mine = word < words ? __popc(bits[word]) : 0;
-  int running = mine;
-  for (int distance = 1; distance < 32; distance *= 2) {
-    const int below = __shfl_up_sync(WHOLE_WARP, running, distance);
-    if (lane() >= distance) running += below;
-  }
+  int running = running_sum(mine);
   if (lane() == 31) warp_totals[threadIdx.x / 32] = running;
   __syncthreads();
   for (u32 warp = 0; warp < threadIdx.x / 32; warp++) running += warp_totals[warp];

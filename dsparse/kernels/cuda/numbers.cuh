@@ -69,6 +69,9 @@ template <class Real> INLINE Complex<Real> multiply(Complex<Real> a, Complex<Rea
   return multiply_add(a, b, Complex<Real>{});
 }
 
+// Multiplying by a complex one would turn inf into NaN.
+template <class T> INLINE T scaled(T a, T factor) { return is_one(factor) ? a : multiply(factor, a); }
+
 // As NumPy's astype.
 template <class To, class From> INLINE To convert(From a) {
   if constexpr (same<To, From>) return a;

@@ -36,10 +36,16 @@ def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compre
     return Compressed(data, columns[starts], indptr, shape)
 
 
+def count_by_column(matrix: Compressed) -> Array:
+    """A zero, and then the number of entries in each column of a CSR matrix."""
+    counts = cupy.zeros(matrix.shape[1] + 1, matrix.indptr.dtype)
+    _count_entries(ctas_for(matrix.nblocks), matrix.indices, matrix.nblocks, counts)
+    return counts
+
+
 def transpose(matrix: Compressed) -> Compressed:
     (rows, columns), entries = matrix.shape, matrix.nblocks
-    counts = cupy.zeros(columns + 1, matrix.indptr.dtype)
-    _count_entries(ctas_for(entries), matrix.indices, entries, counts)
+    counts = count_by_column(matrix)
     indptr = counts.cumsum(dtype=counts.dtype)
     cursors = counts
     cursors[...] = indptr

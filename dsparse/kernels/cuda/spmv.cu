@@ -4,16 +4,8 @@
 // First LANES threads multiply each line by its part of x, and leave the sum in shared memory.
 // Then teams add up the lines of each row. A row that is cut between tiles is finished by the CTA
 // that ends last, always in the same order. The matrix is read once, and x through the caches.
+#include "products.cuh"
 #include "tiles.cuh"
-
-template <class T, class Alpha, class Beta, class Y>
-INLINE T scale_and_add(T product, Alpha alpha, Beta beta, const Y* y) {
-  const T a = read_scalar<T>(alpha), b = read_scalar<T>(beta);
-  // Multiplying by a complex one would turn inf into NaN.
-  if (!is_one(a)) product = multiply(a, product);
-  if (is_zero(b)) return product;
-  return is_one(b) ? add(convert<T>(*y), product) : multiply_add(b, convert<T>(*y), product);
-}
 
 template <class Value, class Index, class Offset, class X, class Y, class Alpha, class Beta, class T,
           int R, int C, int BAND, int LANES, int PASSES, int PACK, int X_PACK, int STEP, int SLACK,
@@ -120,33 +112,5 @@ KERNEL spmv(const Value* __restrict__ data, const Index* __restrict__ indices,
       if (collects) sum = add(load_past_l1(pieces + 2 * first_tile * SLOTS + r), later);
     }
     if (finishes) out[row * out_step] = scale_and_add(sum, alpha, beta, y + row * y_step);
-  }
-}
-
-// out = beta * y: the start of a transposed product. One thread an element.
-template <class Y, class Beta, class T>
-KERNEL scale(STRIDED const Y* y, i64 y_step, Beta beta, STRIDED T* out, i64 out_step, i64 size) {
-  const i64 i = thread_in_grid();
-  if (i < size) out[i * out_step] = scale_and_add(T{}, convert<T>(1), beta, y + i * y_step);
-}
-
-// out += alpha * A.T @ x. One thread takes one column of a block, and adds its sum atomically.
-template <class Value, class Index, class Offset, class X, class Alpha, class T, int R, int C>
-KERNEL add_transposed(const Value* __restrict__ data, const Index* __restrict__ indices,
-                      const Offset* __restrict__ indptr, i64 rows, i64 columns,
-                      const i64* __restrict__ cuts, STRIDED const X* __restrict__ x, i64 x_step,
-                      Alpha alpha, STRIDED T* __restrict__ out, i64 out_step) {
-  const Tile tile(cuts, blockIdx.x);
-  const T a = read_scalar<T>(alpha);
-#pragma unroll 4
-  for (u32 item = threadIdx.x; item < tile.blocks() * C; item += THREADS) {
-    const i64 block = tile.begin + item / C, first_row = tile.row_of(indptr, block) * R;
-    const i64 column = i64(load_once(indices + block)) * C + item % C;
-    T sum{};
-    for (int r = 0; r < R && (R == 1 || first_row + r < rows); r++)
-      sum = multiply_add(convert<T>(load_once(data + (block * R + r) * C + item % C)),
-                         convert<T>(x[(first_row + r) * x_step]), sum);
-    if (C == 1 || column < columns)
-      atomic_add(out + column * out_step, is_one(a) ? sum : multiply(a, sum));
   }
 }

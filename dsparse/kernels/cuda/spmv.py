@@ -1,20 +1,18 @@
-"""Products of a matrix and a dense vector. Nothing here synchronises."""
+"""The product of plain buffers and a dense vector."""
 
 import functools
-from typing import Any
 
 import cupy
 
 from dsparse.kernels.compressed import Compressed, Shape, ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, pack_size, step, workspace
+from dsparse.kernels.cuda.launch import Kernel, pack_size, step, workspace
+from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.cuda.tiles import cut_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
 _spmv = Kernel("spmv.cu", "spmv")
-_scale = Kernel("spmv.cu", "scale")
-_add_transposed = Kernel("spmv.cu", "add_transposed")
 
 
 def _threads_and_passes(line_bytes: int, sum_bytes: int) -> tuple[int, int]:
@@ -58,43 +56,18 @@ def _plan(matrix: Compressed, dtype: DType) -> tuple[int, Array, Array, Array, d
     return ctas, cuts, cupy.empty(2 * slots, dtype), cupy.zeros(slots, "u4"), constants
 
 
-def spmv(
-    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
-) -> Array:
+def multiply(matrix: Compressed, x: Array, target: Target) -> None:
+    dtype = target.out.dtype
     ctas, cuts, pieces, arrivals, constants = workspace(
         matrix, ("spmv", dtype), lambda: _plan(matrix, dtype)
     )
-    out = cupy.empty(matrix.shape[0], dtype) if out is None else out
-    y = out if y is None else y
     x_step, x_pack = step(x), 1
     if constants["PACK"] > 1 and x_step == 1 and not constants["OVERHANG"]:
         x_pack = pack_size(constants["PACK"], x)
     _spmv(
         ctas,
-        *(*matrix.buffers, *matrix.shape, cuts),
-        *(x, x_step, y, step(y), alpha, beta, out, step(out), pieces, arrivals),
+        *(*matrix.buffers, *matrix.shape, cuts, x, x_step, *target.arguments(), pieces, arrivals),
         X_PACK=x_pack,
         X_STRIDED=x_step != 1,
         **constants,
     )
-    return out
-
-
-def spmv_transposed(
-    matrix: Compressed, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array
-) -> Array:
-    height, width = matrix.blocksize
-    blocks_a_tile = max(1, 4 * THREADS // width)
-    tiles, cuts = workspace(
-        matrix, "transposed", lambda: cut_tiles(matrix.indptr, matrix.nblocks, blocks_a_tile)
-    )
-    out = cupy.empty(matrix.shape[1], dtype) if out is None else out
-    y = out if y is None else y
-    _scale(ctas_for(len(out)), y, step(y), beta, out, step(out), len(out))
-    _add_transposed(
-        tiles,
-        *(*matrix.buffers, *matrix.shape, cuts, x, step(x), alpha, out, step(out)),
-        R=height,
-        C=width,
-    )
-    return out

@@ -3,7 +3,7 @@
 import cupy
 
 from dsparse.kernels.compressed import Compressed
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step, workspace
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, step, workspace
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
@@ -13,7 +13,7 @@ _CTAS_PER_MULTIPROCESSOR = 8
 
 
 def _plan(entries: int, dtype: DType) -> tuple[Array, Array]:
-    multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
+    multiprocessors = gpu_attribute("MultiProcessorCount")
     ctas = min(max(1, ctas_for(entries)), _CTAS_PER_MULTIPROCESSOR * multiprocessors)
     return cupy.empty(ctas, dtype), cupy.zeros(1, "u4")
 

@@ -11,7 +11,6 @@ from dsparse.kernels.dtypes import DType
 
 FOLDER = Path(__file__).parent
 THREADS = 256
-OPTIONS = ("--std=c++17", f"-DTHREADS={THREADS}")
 
 _NAMED_TYPES = {
     "bool": "bool",
@@ -21,6 +20,10 @@ _NAMED_TYPES = {
 }
 _KERNEL = re.compile(r"(?:template <([^>]*)>\s*)?KERNEL (\w+)\(([^)]*)\)")
 _PARAMETER = re.compile(r"(STRIDED )?(?:const )?(\w+)(\*)?(?: __restrict__)? (\w+)")
+
+
+def compiler_options(threads: int) -> tuple[str, ...]:
+    return "--std=c++17", f"-DTHREADS={threads}"
 
 
 def cuda_type(dtype: DType) -> str:

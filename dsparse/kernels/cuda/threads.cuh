@@ -13,6 +13,13 @@
 INLINE int lane() { return threadIdx.x % 32; }
 INLINE i64 thread_in_grid() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 template <class T> INLINE T smaller(T a, T b) { return a < b ? a : b; }
+template <class T> INLINE T larger(T a, T b) { return a < b ? b : a; }
+
+// The memory that a launch asks for with `shared_bytes`.
+template <class T> INLINE T* dynamic_shared() {
+  extern __shared__ uint4 memory[];
+  return reinterpret_cast<T*>(memory);
+}
 
 // N neighbouring values, moved by one aligned access of up to 16 bytes.
 template <class T, int N> struct alignas(N * sizeof(T)) Pack { T at[N]; };
@@ -38,6 +45,17 @@ template <class T> INLINE T* rebased(T* pointer) {
 // For data that is read only once, and should not push the rest out of the caches.
 template <class T> INLINE T load_once(const T* pointer) {
   return bit_cast<T>(__ldcs(reinterpret_cast<const typename Bits<sizeof(T)>::type*>(pointer)));
+}
+// For data that no thread writes, behind a pointer that does not show it.
+template <class T> INLINE T load_read_only(const T* pointer) {
+  return bit_cast<T>(__ldg(reinterpret_cast<const typename Bits<sizeof(T)>::type*>(pointer)));
+}
+// The warp starts to bring COUNT elements into the L2 cache.
+template <int COUNT, class T> INLINE void prefetch(const T* first) {
+#pragma unroll
+  for (int done = 0; done < COUNT * sizeof(T); done += 32 * 64)
+    if (done + lane() * 64 < COUNT * sizeof(T))
+      asm volatile("prefetch.global.L2 [%0];" : : "l"(reinterpret_cast<const u8*>(first) + done + lane() * 64));
 }
 // For what another CTA of this launch wrote.
 template <class T> INLINE T load_past_l1(const T* pointer) {
@@ -65,6 +83,22 @@ template <class T, class Size> INLINE Size count_below(const T* sorted, Size siz
 template <class T> INLINE T shuffle_xor(T value, int mask) {
   if constexpr (is_complex<T>) return {shuffle_xor(value.re, mask), shuffle_xor(value.im, mask)};
   else return __shfl_xor_sync(WHOLE_WARP, value, mask);
+}
+
+// The value of lane `source`, counted round and round within each aligned team of `width`.
+template <class T> INLINE T shuffle(T value, int source, int width = 32) {
+  if constexpr (is_complex<T>) return {shuffle(value.re, source, width), shuffle(value.im, source, width)};
+  else return __shfl_sync(WHOLE_WARP, value, source & (width - 1), width);
+}
+
+// The sum over this lane and the `reach` lanes below it. The whole warp must call it.
+template <class T> INLINE T running_sum(T value, int reach = lane()) {
+#pragma unroll
+  for (int distance = 1; distance < 32; distance *= 2) {
+    const T below = shuffle(value, lane() - distance);
+    if (distance <= reach) value = add(below, value);
+  }
+  return value;
 }
 
 // The sum over each aligned team of `width` lanes. The whole warp must call it.

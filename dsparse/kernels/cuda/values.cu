@@ -1,14 +1,5 @@
-// Operations on a flat array of values. A thread takes ITEMS of them, a CTA's width apart, and
-// each is read once.
-#include "threads.cuh"
-
-template <int ITEMS, class Visit> INLINE void for_each_item(i64 size, Visit visit) {
-#pragma unroll
-  for (int item = 0; item < ITEMS; item++) {
-    const i64 i = (i64(blockIdx.x) * ITEMS + item) * THREADS + threadIdx.x;
-    if (i < size) visit(i);
-  }
-}
+// Operations on a flat array of values, each of which is read once.
+#include "items.cuh"
 
 // CuPy's own casts and sums would flush subnormal float32 values to zero.
 template <class From, class To, int ITEMS, bool CONJUGATE>
@@ -21,13 +12,6 @@ KERNEL cast(const From* __restrict__ values, To* __restrict__ out, i64 size) {
 template <class T, int ITEMS>
 KERNEL add_arrays(const T* __restrict__ first, const T* __restrict__ second, T* __restrict__ out, i64 size) {
   for_each_item<ITEMS>(size, [&](i64 i) { out[i] = add(first[i], second[i]); });
-}
-
-// The finaliser of SplitMix64.
-INLINE u64 scramble(u64 z) {
-  z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9ull;
-  z = (z ^ z >> 27) * 0x94d049bb133111ebull;
-  return z ^ z >> 31;
 }
 
 // Adds two independent hashes of each (position, word) to sums[0] and sums[1].

@@ -29,8 +29,8 @@ def conjugate(values: Array) -> Array:
 
 
 def add(first: Array, second: Array) -> Array:
-    out = cupy.empty_like(first)
-    _add_arrays(ctas_for(out.size), first, second, out, out.size, ITEMS=1)
+    out, terms = cupy.empty(first.shape, first.dtype), map(cupy.ascontiguousarray, (first, second))
+    _add_arrays(ctas_for(out.size), *terms, out, out.size, ITEMS=1)
     return out
 
 

@@ -1,0 +1,78 @@
+"""Packs the entries that lie on well-filled diagonals, and multiplies them."""
+
+import cupy
+import numpy as np
+
+from dsparse.kernels import structure
+from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.target import Target
+from dsparse.kernels.cuda.template import THREADS
+from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import index_dtype
+from dsparse.kernels.packed import Diagonals, Packed
+
+_fill_diagonals = Kernel("diagonals.cu", "fill_diagonals")
+_multiply = Kernel("diagonals.cu", "multiply_diagonals")
+_multiply_transposed = Kernel("diagonals.cu", "multiply_diagonals_transposed")
+
+_MOST_DIAGONALS = 128
+_SAMPLE = 2**15
+_MOST_ROWS_A_LANE = 4
+_IN_FLIGHT = 4
+# The bytes that runs spend on a column, and on adding to a row that has strays.
+_INDEX_BYTES, _STRAY_INDEX_BYTES, _STRAY_ROW_BYTES = 2, 4, 20
+
+
+def _saves_bytes(matrix: Compressed, diagonals: int, strays: float) -> bool:
+    size, rows = matrix.dtype.itemsize, matrix.shape[0]
+    for_strays = strays * (size + _STRAY_INDEX_BYTES) + min(strays, rows) * _STRAY_ROW_BYTES
+    return diagonals * rows * size + for_strays < matrix.nblocks * (size + _INDEX_BYTES)
+
+
+def _choose_offsets(matrix: Compressed) -> Array | None:
+    """The diagonals that are worth their padding, judged by a fixed sample of the entries."""
+    size, entries = matrix.dtype.itemsize, matrix.nblocks
+    picks = np.sort(np.random.default_rng(0).integers(entries, size=_SAMPLE))
+    sample = cupy.asarray(picks.astype(matrix.indptr.dtype))
+    rows = cupy.searchsorted(matrix.indptr[1:], sample, side="right")
+    offsets, hits = np.unique((matrix.indices[sample] - rows).get(), return_counts=True)
+    lengths = hits * (entries / _SAMPLE)
+    is_worth = lengths * (size + _STRAY_INDEX_BYTES) > matrix.shape[0] * size
+    count = int(is_worth.sum())
+    if 0 < count <= _MOST_DIAGONALS and _saves_bytes(matrix, count, lengths[~is_worth].sum()):
+        # Room for the rows that pad the last slice.
+        return cupy.asarray(offsets[is_worth].astype(index_dtype(sum(matrix.shape) + THREADS)))
+    return None
+
+
+def pack(matrix: Compressed) -> tuple[Diagonals, Compressed] | None:
+    """The diagonals and the entries that are left; or None, if it saves nothing. Synchronises."""
+    offsets = _choose_offsets(matrix) if matrix.is_scalar else None
+    if offsets is None:
+        return None
+    rows = min(_MOST_ROWS_A_LANE, 16 // matrix.dtype.itemsize)
+    slices = ceil_div(matrix.shape[0], 32 * rows)
+    values = cupy.zeros((slices, len(offsets), 32, rows), matrix.dtype)
+    is_stray = cupy.empty(matrix.nblocks, bool)
+    tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, 8 * THREADS)
+    _fill_diagonals(
+        tiles, *matrix.buffers, cuts, offsets, len(offsets), values, is_stray, ROWS=rows
+    )
+    strays = structure.select(matrix, is_stray)
+    if not _saves_bytes(matrix, len(offsets), strays.nblocks):
+        return None
+    return Diagonals(values, offsets), strays
+
+
+def multiply(matrix: Packed, part: Diagonals, transpose: bool, x: Array, target: Target) -> None:
+    slices, count, _, rows = part.values.shape
+    arguments = part.values, matrix.dictionary, part.offsets, *matrix.shape, x, step(x)
+    constants = {"COUNT": count, "ROWS": rows, "CODED": matrix.dictionary is not None}
+    if transpose:
+        kernel, threads = _multiply_transposed, matrix.shape[1]
+    else:
+        kernel, threads = _multiply, 32 * slices
+        constants |= {"IN_FLIGHT": _IN_FLIGHT, "X_STRIDED": step(x) != 1}
+    kernel(ctas_for(threads), *arguments, *target.arguments(), **constants)
