@@ -177,7 +177,7 @@ def _compare(bench: Bench, group: str, case: Case) -> None:
         peers["CuPy" if bench.on_gpu else "SciPy"] = [call := prepare()]
         case.check(result, _arrays(call()))
     moved = case.input_bytes + sum(array.nbytes for array in result)
-    bench.compare(group, case.name, result[0].dtype, case.ours, peers, moved)
+    bench.report.add(bench.measure(group, case.name, result[0].dtype, case.ours, peers, moved))
 
 
 def _compare_spvv(bench: Bench, group: str, entries: int) -> None:
@@ -198,7 +198,8 @@ def _compare_spvv(bench: Bench, group: str, entries: int) -> None:
         peers["SciPy"] = [lambda: vector @ y]
     moved = v.nbytes + data.nbytes
     case = f"{entries:,} entries"
-    bench.compare(group, case, v.dtype, lambda: float(v @ y), peers, moved, 2 * v.nnz, by_wall=True)
+    row = bench.measure(group, case, v.dtype, lambda: float(v @ y), peers, moved, 2 * v.nnz, True)
+    bench.report.add(row)
 
 
 def run(bench: Bench) -> None:

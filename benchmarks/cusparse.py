@@ -1,4 +1,4 @@
-"""cuSPARSE at its best: called directly, for float32 and float64 with 32-bit indices.
+"""cuSPARSE at its best: called directly.
 
 Each function does everything that can be done beforehand (descriptors, buffers, preprocessing and
 the allocation of the result), and returns the calls to time and the arrays that they fill.
@@ -16,14 +16,20 @@ import numpy as np
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from benchmarks.measure import Call
+from dsparse.kernels.backend import Order
 from dsparse.kernels.devices import Array
 from dsparse.local import SparseArray, SparseVector
 
 Prepared: TypeAlias = tuple[list[Call], tuple[Array, ...]]
 
-_INT32, _BASE_ZERO, _ROW_BLOCKS, _DEFAULT = 2, 0, 0, 0
+_INT32, _INT64, _BASE_ZERO, _DEFAULT = 2, 3, 0, 0
+_ROW_BLOCKS, _COLUMN_BLOCKS = 0, 1
 _COLUMN_MAJOR, _ROW_MAJOR = 1, 2
-_CSR_ALGORITHMS, _BSR_ALGORITHM = (2, 3), 6
+_ALGORITHMS: dict[str, dict[str, tuple[int, ...]]] = {
+    "SpMV": {"csr": (2, 3), "sell": (5,), "bsr": (6,)},
+    "SpMM": {"csr": (4, 6, 12)},
+}
+_SLICE_ROWS = 32
 _NOT_SUPPORTED = 10
 
 _library = ctypes.CDLL(load_nvidia_dynamic_lib("cusparse").abs_path)
@@ -54,6 +60,7 @@ def _in_turn(*calls: Call) -> Call:
 def _create(name: str, *arguments: Any) -> c_void_p:
     handle = c_void_p()
     _bind(f"Create{name}", byref(handle), *arguments)()
+    handle.alive = arguments  # type: ignore[attr-defined]
     return handle
 
 
@@ -68,7 +75,7 @@ def version() -> int:
 
 
 def _type(array: Any) -> int:
-    return {"float32": 0, "float64": 1}[array.dtype.name]
+    return {"float32": 0, "float64": 1, "complex64": 4, "complex128": 5}[array.dtype.name]
 
 
 def _letter(array: Any) -> str:
@@ -85,16 +92,12 @@ def _compressed(
     kind: str, shape: tuple[int, ...], data: Array, indices: Array, indptr: Array
 ) -> Any:
     sizes = map(c_int64, (*shape, len(indices)))
-    return _create(kind, *sizes, indptr, indices, data, _INT32, _INT32, _BASE_ZERO, _type(data))
+    index = _INT32 if indices.dtype == "i4" else _INT64
+    return _create(kind, *sizes, indptr, indices, data, index, index, _BASE_ZERO, _type(data))
 
 
 def _describe(A: SparseArray) -> c_void_p:
-    data, indices, indptr = A.buffers()
-    if A.format != "bsr":
-        return _compressed(A.format.title(), A.shape, data, indices, indptr)
-    sizes = map(c_int64, (*A.storage.grid, len(indices), *A.blocksize))
-    types = _INT32, _INT32, _BASE_ZERO, _type(A)
-    return _create("Bsr", *sizes, indptr, indices, data, *types, _ROW_MAJOR)
+    return _compressed(A.format.title(), A.shape, *A.buffers())
 
 
 def _vector(x: Array) -> c_void_p:
@@ -115,27 +118,75 @@ def _blank(entries: int, rows: int, dtype: Any, block: tuple[int, ...] = ()) -> 
     )
 
 
-def spmv(A: SparseArray, x: Array, transpose: bool = False) -> Prepared:
+def _products(format: str, describe: Call, transpose: bool, x: Array, y: Array) -> list[Call]:
     """Every algorithm that it has for the format."""
-    y, calls = cupy.empty(A.shape[transpose], A.dtype), []
-    one, zero = np.ones(1, A.dtype), np.zeros(1, A.dtype)
-    for algorithm in _CSR_ALGORITHMS if A.format == "csr" else (_BSR_ALGORITHM,):
-        operands = one, _describe(A), _vector(x), zero, _vector(y)
-        arguments = _handle(), int(transpose), *operands, _type(A), algorithm
+    name, dense = ("SpMV", _vector) if x.ndim == 1 else ("SpMM", _matrix)
+    operations = (int(transpose), 0)[: x.ndim]
+    one, zero, calls = np.ones(1, x.dtype), np.zeros(1, x.dtype), []
+    for algorithm in _ALGORITHMS[name][format]:
         try:
-            buffer = _buffer("SpMV", *arguments)
+            operands = one, describe(), dense(x), zero, dense(y)
+            arguments = _handle(), *operations, *operands, _type(x), algorithm
+            buffer = _buffer(name, *arguments)
             with contextlib.suppress(NotImplementedError):
-                _bind("SpMV_preprocess", *arguments, buffer)()
-            (call := _bind("SpMV", *arguments, buffer))()
+                _bind(f"{name}_preprocess", *arguments, buffer)()
+            (call := _bind(name, *arguments, buffer))()
         except NotImplementedError:
             continue
         calls.append(call)
+    return calls
+
+
+def _block_products(A: SparseArray, order: Order, x: Array) -> Prepared:
+    (data, indices, indptr), y = A.buffers(block_order=order), cupy.empty(A.shape[0], A.dtype)
+    major, direction = (
+        (_ROW_MAJOR, _ROW_BLOCKS) if order == "C" else (_COLUMN_MAJOR, _COLUMN_BLOCKS)
+    )
+    sizes = *A.storage.grid, len(indices)
+
+    def describe() -> c_void_p:
+        types = _INT32, _INT32, _BASE_ZERO, _type(A)
+        return _create(
+            "Bsr", *map(c_int64, (*sizes, *A.blocksize)), indptr, indices, data, *types, major
+        )
+
+    matrix = np.ones(1, A.dtype), _general(), data, indptr, indices, A.blocksize[0]
+    arguments = _handle(), direction, 0, *sizes, *matrix, x, np.zeros(1, A.dtype), y
+    return [*_products("bsr", describe, False, x, y), _bind(f"{_letter(A)}bsrmv", *arguments)], (y,)
+
+
+def multiply(A: SparseArray, x: Array, index_type: str) -> Prepared:
+    """The result has the order of x."""
     if A.format == "bsr":
-        data, indices, indptr = A.buffers()
-        sizes = _ROW_BLOCKS, 0, *A.storage.grid, len(indices)
-        matrix = _general(), data, indptr, indices, A.blocksize[0]
-        calls.append(_bind(f"{_letter(A)}bsrmv", _handle(), *sizes, one, *matrix, x, zero, y))
-    return calls, (y,)
+        return _block_products(A, "C", x)
+    rows, y = A.T if A.is_transposed else A, cupy.empty_like(x, shape=(A.shape[0], *x.shape[1:]))
+    buffers = rows.buffers(index_dtype=index_type, indptr_dtype=index_type)
+    describe = functools.partial(_compressed, "Csr", rows.shape, *buffers)
+    return _products("csr", describe, A.is_transposed, x, y), (y,)
+
+
+def spmv_other_layouts(A: SparseArray, x: Array) -> dict[str, Prepared]:
+    """Column-major blocks; or sliced ELL, unless its padding is more than half of the entries."""
+    if A.format == "bsr":
+        return {"column-major": _block_products(A, "F", x)}
+    (data, indices, indptr), rows = A.buffers(), A.storage.block_rows()
+    lengths = cupy.pad(cupy.diff(indptr), (0, -A.shape[0] % _SLICE_ROWS)).reshape(-1, _SLICE_ROWS)
+    offsets = cupy.pad(lengths.max(axis=1).cumsum() * _SLICE_ROWS, (1, 0))
+    if (size := int(offsets[-1])) > 1.5 * A.nnz:
+        return {}
+    in_row = cupy.arange(A.nnz) - indptr[rows]
+    places = offsets[rows // _SLICE_ROWS] + in_row * _SLICE_ROWS + rows % _SLICE_ROWS
+    values, columns = cupy.zeros(size, A.dtype), cupy.full(size, -1, "i4")
+    values[places], columns[places] = data, indices
+    sizes = map(c_int64, (*A.shape, A.nnz, size, _SLICE_ROWS))
+    arguments = *sizes, offsets.astype("i4"), columns, values, _INT32, _INT32, _BASE_ZERO, _type(A)
+    y = cupy.empty(A.shape[0], A.dtype)
+    return {
+        "sliced ELL": (
+            _products("sell", lambda: _create("SlicedEll", *arguments), False, x, y),
+            (y,),
+        )
+    }
 
 
 def spvv(v: SparseVector, y: Array) -> Prepared:

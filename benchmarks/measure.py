@@ -99,7 +99,7 @@ class Bench:
             _result = call()
         return max(peaks, default=pool.used_bytes()) - pool.used_bytes()
 
-    def compare(
+    def measure(
         self,
         group: str,
         case: str,
@@ -109,11 +109,9 @@ class Bench:
         moved: int,
         flops: int = 0,
         by_wall: bool = False,
-    ) -> None:
+    ) -> Row:
         clock = self.wall if by_wall else self.seconds
         seconds, scratch = clock(ours), self.scratch_bytes(ours)
         theirs = {name: min(map(clock, calls)) for name, calls in peers.items()}
         share = None if scratch is None else scratch / moved
-        self.report.add(
-            Row(group, case, np.dtype(dtype).name, seconds, theirs, moved, flops, share)
-        )
+        return Row(group, case, np.dtype(dtype).name, seconds, theirs, moved, flops, share)

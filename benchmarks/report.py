@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,9 @@ class Row:
     flops: int = 0
     # The peak of memory beyond the input and the output, as a share of those.
     scratch: float | None = None
+    # cuSPARSE's times once the matrix is stored another way. They do not count in the ratio.
+    other_layouts: dict[str, float] = field(default_factory=dict)
+    details: dict[str, Any] = field(default_factory=dict)
 
     @property
     def ratio(self) -> float:
@@ -49,7 +52,7 @@ class Report:
             titles = "dsparse", "GFlop/s", "GB/s", "share", "scratch", "ratio", "peers"
             print("\n" + _LINE.format(row.group, "", *titles))
         self.rows.append(row)
-        figures = self._figures(row)
+        figures, times = self._figures(row), row.peers | row.other_layouts
         line = _LINE.format(
             row.case,
             row.dtype,
@@ -59,9 +62,11 @@ class Report:
             f"{figures['bandwidth_share']:.0%}",
             "" if row.scratch is None else f"{row.scratch:.0%}",
             f"{row.ratio:.2f}",
-            ", ".join(f"{name} {seconds * 1e6:,.1f}" for name, seconds in row.peers.items()),
+            ", ".join(f"{name} {seconds * 1e6:,.1f}" for name, seconds in times.items()),
         )
         print(line, flush=True)
+        if row.details:
+            print("   ", ", ".join(f"{name}: {value}" for name, value in row.details.items()))
 
     def finish(self, path: Path | None) -> None:
         summary = {}
