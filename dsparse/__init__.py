@@ -1,6 +1,6 @@
 """scipy.sparse for matrices that outgrow one GPU."""
 
-from dsparse import gallery, local
+from dsparse import gallery, linalg, local
 from dsparse.collection.build import (
     asarray,
     from_bsr,
@@ -14,6 +14,7 @@ from dsparse.collection.build import (
 from dsparse.collection.dense import to_host
 from dsparse.collection.matrix import SparseArray, spmv
 from dsparse.collection.vector import SparseVector, spvv
+from dsparse.resident.spmd import rows, spmd
 
 __all__ = [
     "SparseArray",
@@ -25,9 +26,12 @@ __all__ = [
     "from_csr",
     "from_map",
     "gallery",
+    "linalg",
     "local",
     "read_mtx",
+    "rows",
     "sparse_vector",
+    "spmd",
     "spmv",
     "spvv",
     "to_host",

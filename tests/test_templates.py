@@ -17,11 +17,22 @@ FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
 # Between them, the two sets of constants reach both sides of each compile-time branch.
 SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 64, "LINES": 64, "ITEMS": 4}
 SIZES |= {"ELEMENTS": 1024, "PATCHES": 4, "PACK": 1, "X_PACK": 1, "SLOTS": 64, "LONG": 64}
-SIZES |= {"COUNT": 7, "ROWS": 1, "IN_FLIGHT": 4, "SURE_PLANES": 2, "PLANES": 3, "BLOCK": 1}
+SIZES |= {
+    "COUNT": 7,
+    "ROWS": 1,
+    "IN_FLIGHT": 4,
+    "SURE_PLANES": 2,
+    "PLANES": 3,
+    "BLOCK": 1,
+    "USED": 59,
+}
 SCALAR = {"R": 1, "C": 1, "BAND": 1, "LANES": 1, "RUN": 8, "TEAM": 4}
 BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
+    **dict.fromkeys(
+        ("combine", "project", "add_rows", "divide"), lambda dtype: dtype.char in "fdFD"
+    ),
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
 }
 
@@ -31,6 +42,7 @@ def instance(template, dtype, wide):
     types = dict.fromkeys(("Value", "X", "Y", "From"), cuda_type(dtype))
     types |= {"T": total, "Alpha": total, "Beta": total + "*" * wide, "Word": "u32"}
     types |= {"To": "bf16" if wide else "Complex<f64>", "Tol": cuda_type(threshold(0, dtype).dtype)}
+    types["S"] = "Complex<f64>" if dtype.kind == "c" else "f64"
     types["Stored"] = "u8" if wide else types["Value"]
     index = "i64" if wide else "i32"
     given = [

@@ -1,4 +1,4 @@
-"""The lazy collections, and everything else that knows of Dask."""
+"""The lazy collections, and what Dask needs to know of their partitions."""
 
 from dsparse.collection import hooks
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any
 
 from dask.base import get_scheduler
@@ -27,6 +27,14 @@ def workers(client: Client) -> list[str]:
     if not addresses:  # a batch queue has yet to start one
         client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_S)
     return sorted(addresses or client.nthreads())
+
+
+def preferring(places: Any, cluster: Sized) -> dict[str, Any]:
+    """The keywords that pin tasks loosely, so that they run elsewhere if their worker dies.
+
+    Dask treats the pin as strict if no worker is left at that moment, so a lone one gets none.
+    """
+    return {"workers": places, "allow_other_workers": True} if len(cluster) > 1 else {}
 
 
 def default_npartitions(block_rows: int) -> int:

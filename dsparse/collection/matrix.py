@@ -14,7 +14,7 @@ from dsparse.collection.partitioned import Partitioned, to_scipy
 from dsparse.collection.parts import Parts, Ref, dense_meta
 from dsparse.collection.plan import Plan
 from dsparse.kernels.backend import Order
-from dsparse.kernels.compressed import Shape
+from dsparse.kernels.compressed import Shape, diagonal_size
 from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import DType
 from dsparse.local import checks
@@ -135,7 +135,7 @@ class SparseArray(Partitioned, Matrix):
             return self
         return super().conj()._replace(_plans=tuple(plan and plan.conj() for plan in self._plans))
 
-    def _operand_bounds(self) -> tuple[Bounds, Bounds]:
+    def operand_bounds(self) -> tuple[Bounds, Bounds]:
         """How a product cuts y, and how it cuts x."""
         if self.plan:
             return self.plan.row_bounds, self.plan.x_bounds
@@ -151,7 +151,7 @@ class SparseArray(Partitioned, Matrix):
         """
         x = as_dense(x, "x", self.device)
         check_operand(x, "x", (self.shape[1], *x.shape[1:2]), self)
-        _, bounds = self._operand_bounds()
+        _, bounds = self.operand_bounds()
         parts = cut_at(x, bounds, self.device).map(pieces.own_memory).spread()
         return parts.to_dense(boundaries.lengths(bounds), x.dtype, self.device, x.shape[1:])
 
@@ -165,6 +165,19 @@ class SparseArray(Partitioned, Matrix):
         if stored_axis == 0:
             counts = exchange.add_up(counts)
         return counts.to_dense(self.chunks[1 - axis], dtype, self.device)
+
+    def diagonal(self, k: int = 0) -> da.Array:
+        """The elements ``A[i, i + k]``. Lazy."""
+        k = checks.check_integer(k, "k")
+        if self.is_transposed:
+            return self.T.diagonal(-k)
+        ranges = boundaries.ranges(self.bounds)
+        lengths = [
+            diagonal_size((stop - start, self.shape[1]), k + start) for start, stop in ranges
+        ]
+        calls = [(part, k + self.bounds[part.number]) for part in self.parts.refs()]
+        parts = Parts.run(local.SparseArray.diagonal, calls)
+        return parts.to_dense(tuple(lengths), self.dtype, self.device)
 
     def toarray(self, order: Order = "C") -> da.Array:
         """The dense form, in chunks of about Dask's ``array.chunk-size``. Lazy."""
@@ -230,7 +243,7 @@ def spmv(
 
 
 def _product(A: SparseArray, x: Any, y: Any, alpha: Any, beta: Any, dtype: DType) -> da.Array:
-    rows, columns = A._operand_bounds()
+    rows, columns = A.operand_bounds()
     xs = cut_at(x, columns, A.device).refs()
     ys: list[Ref | None] = [None] * (len(rows) - 1)
     if y is not None:

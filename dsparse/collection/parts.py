@@ -13,8 +13,9 @@ from dask.base import DaskMethodsMixin, get_scheduler, tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, List, Task, TaskRef
 from dask.threaded import get as threaded_get
+from distributed import Future
 
-from dsparse.collection.cluster import current_client, workers
+from dsparse.collection.cluster import current_client, preferring, workers
 from dsparse.kernels.devices import Device, has_gpu, namespace
 from dsparse.kernels.dtypes import DType
 
@@ -137,6 +138,16 @@ class Parts(DaskMethodsMixin):
         return Parts(_add_layer(name, layer), name, len(values), token)
 
     @staticmethod
+    def adopt(results: Sequence[Any]) -> "Parts":
+        """Futures, or with no client values, that no graph describes."""
+        name = f"results-{uuid.uuid4().hex}"
+        layer = {
+            (name, index): result if isinstance(result, Future) else DataNode((name, index), result)
+            for index, result in enumerate(results)
+        }
+        return Parts(_add_layer(name, layer), name, len(results), name)
+
+    @staticmethod
     def of(array: da.Array) -> "Parts":
         """The chunks of a Dask array, in C order."""
         if array.ndim == 1:
@@ -184,7 +195,7 @@ class Parts(DaskMethodsMixin):
         for index, partition in enumerate(partitions or range(self.count)):
             address = home(partition, among or self.count, addresses)
             places.update(((name, index), address) for name in steps)
-        with dask.annotate(workers=places.__getitem__, allow_other_workers=True):
+        with dask.annotate(**preferring(places.__getitem__, addresses)):
             return self.persist(**options)
 
 

@@ -71,6 +71,9 @@ class Backend(Protocol):
     def to_dense(self, matrix: Compressed, order: Order, out: Array | None) -> Array:
         """The dense form, in `out` if one is given."""
 
+    def diagonal(self, matrix: Compressed, offset: int, size: int) -> Array:
+        """The `size` elements at which the column is the row plus `offset`."""
+
     def from_dense(self, dense: Array) -> Compressed:
         """CSR of the nonzeros of a 2-D array with any strides."""
 

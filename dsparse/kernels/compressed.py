@@ -22,6 +22,10 @@ def block_grid(shape: Shape, blocksize: Shape) -> Shape:
     return ceil_div(shape[0], blocksize[0]), ceil_div(shape[1], blocksize[1])
 
 
+def diagonal_size(shape: Shape, offset: int) -> int:
+    return max(0, min(shape[0] + min(offset, 0), shape[1] - max(offset, 0)))
+
+
 class Compressed:
     """Immutable, canonical buffers: each block row is sorted and has no duplicates.
 

@@ -208,6 +208,10 @@ def to_dense(matrix: Compressed, order: Literal["C", "F"], out: Array | None) ->
     return out
 
 
+def diagonal(matrix: Compressed, offset: int, size: int) -> Array:
+    return as_scipy(matrix).diagonal(offset)[:size].view(matrix.dtype)
+
+
 def from_dense(dense: Array) -> Compressed:
     flat = np.flatnonzero(_is_large(dense, 0))
     rows, columns = np.divmod(flat, max(1, dense.shape[1]))

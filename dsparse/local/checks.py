@@ -16,11 +16,15 @@ LARGEST_SIZE = 2**62
 LARGEST_BLOCK = 2**24
 
 
-def check_count(value: Any, name: str, least: int = 0) -> int:
+def check_integer(value: Any, name: str) -> int:
     try:
-        count = operator.index(value)
+        return operator.index(value)
     except TypeError:
         raise TypeError(f"{name} must be an integer, not {value!r}") from None
+
+
+def check_count(value: Any, name: str, least: int = 0) -> int:
+    count = check_integer(value, name)
     if not least <= count <= LARGEST_SIZE:
         raise ValueError(f"{name} must be at least {least} and at most 2**62, not {count}")
     return count
@@ -63,13 +67,13 @@ def check_axis(axis: Any) -> int | None:
     return None if axis is None else check_choice(axis, "axis", (0, 1, -1, -2)) % 2
 
 
-def check_tol(tol: Any) -> float:
+def check_tol(tol: Any, name: str = "tol") -> float:
     if not isinstance(tol, numbers.Real):
         if getattr(tol, "ndim", None) != 0 or tol.dtype.kind == "c":
-            raise TypeError(f"tol must be a real number, not {tol!r}")
+            raise TypeError(f"{name} must be a real number, not {tol!r}")
         tol = tol.item()
     if not tol >= 0:
-        raise ValueError(f"tol must be zero or positive, not {tol}")
+        raise ValueError(f"{name} must be zero or positive, not {tol}")
     return int(tol) if isinstance(tol, numbers.Integral) else float(tol)
 
 

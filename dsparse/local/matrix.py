@@ -8,7 +8,7 @@ import scipy.sparse
 
 from dsparse.kernels import dtypes, structure
 from dsparse.kernels.backend import Order, backend
-from dsparse.kernels.compressed import Compressed, Shape
+from dsparse.kernels.compressed import Compressed, Shape, diagonal_size
 from dsparse.kernels.devices import Array, Device, move, synchronize
 from dsparse.kernels.packed import Form, Prepared, summarize
 from dsparse.local import checks
@@ -128,6 +128,14 @@ class SparseArray(Matrix):
         if axis is None:
             return int(backend(self.device).count(self.storage, None, tol))
         return backend(self.device).count(self.storage, axis ^ self.is_transposed, tol)
+
+    def diagonal(self, k: int = 0) -> Array:
+        """The elements ``A[i, i + k]``."""
+        k = checks.check_integer(k, "k")
+        size, offset = diagonal_size(self.shape, k), -k if self.is_transposed else k
+        if not size:
+            return self.storage.xp.empty(0, self.dtype)
+        return backend(self.device).diagonal(self.storage, offset, size)
 
     def toarray(self, order: Order = "C", out: Array | None = None) -> Array:
         """The dense form, on the same device. `out` may be a view with any strides."""

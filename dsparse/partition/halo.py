@@ -112,29 +112,64 @@ def pack(x: Array, wanted: Array) -> Array:
     return structure.cast(packed, without_halves(packed.dtype))
 
 
-def multiply_owned(part: Split, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType) -> Array:
-    return product.multiply(part.owned.form, False, x[part.owned_columns], y, alpha, beta, dtype)
+def multiply_owned(
+    part: Split, x: Array, y: Array, alpha: Any, beta: Any, dtype: DType, out: Array = None
+) -> Array:
+    factors = x[part.owned_columns]
+    return product.multiply(part.owned.form, False, factors, y, alpha, beta, dtype, out)
 
 
-def add_ghosts(part: Split, packs: Sequence[Array], alpha: Any, out: Array) -> Array:
-    if packs:
-        ghosts, so_far = namespace(part.device).concatenate(packs), out[part.ghost_rows]
-        out[part.ghost_rows] = product.multiply(
-            part.ghost.form, False, ghosts, so_far, alpha, 1, out.dtype
-        )
-    return out
+def add_ghosts(part: Split, ghosts: Array, alpha: Any, out: Array) -> None:
+    if len(ghosts):
+        so_far = out[part.ghost_rows]
+        sums = product.multiply(part.ghost.form, False, ghosts, so_far, alpha, 1, out.dtype)
+        out[part.ghost_rows] = sums
 
 
 def multiply(
     part: Split, x: Array, packs: Sequence[Array], y: Array, alpha: Any, beta: Any, dtype: DType
 ) -> Array:
-    return add_ghosts(part, packs, alpha, multiply_owned(part, x, y, alpha, beta, dtype))
+    out = multiply_owned(part, x, y, alpha, beta, dtype)
+    if packs:
+        add_ghosts(part, namespace(part.device).concatenate(packs), alpha, out)
+    return out
 
 
 def sum_ghosts(part: Split, x: Array, alpha: Any, dtype: DType) -> Array:
     """What the partition adds to its ghost columns, in a product with the transpose."""
     factors = pack(x, part.ghost_rows)
     return product.multiply(part.ghost.form, True, factors, None, alpha, None, dtype)
+
+
+def multiply_owned_transposed(
+    part: Split,
+    size: int,
+    x: Array,
+    y: Array,
+    alpha: Any,
+    beta: Any,
+    dtype: DType,
+    out: Array = None,
+) -> Array:
+    """The `size` entries that the partition owns, before its neighbours' sums are added."""
+    owned = part.owned_columns
+    if out is None:
+        out = namespace(part.device).empty((size, *x.shape[1:]), dtype)
+
+    def set_columns(columns: slice, form: Form, factors: Array) -> None:
+        addend = None if y is None else y[columns]
+        product.multiply(form, True, factors, addend, alpha, beta, dtype, out[columns])
+
+    set_columns(owned, part.owned.form, x)
+    # Where the range ends inside a block, those columns are ghosts.
+    for edge in slice(owned.start), slice(owned.stop, None):
+        if count := len(out[edge]):
+            set_columns(edge, empty((0, count), (1, 1), dtype, part.device), x[:0])
+    return out
+
+
+def add_sums(sums: Array, places: Array, out: Array) -> None:
+    out[places] = backend(device_of(out)).add(out[places], sums)
 
 
 def multiply_transposed(
@@ -148,18 +183,7 @@ def multiply_transposed(
     beta: Any,
     dtype: DType,
 ) -> Array:
-    """The `size` owned entries of the result, given the neighbours' sums and where they belong."""
-    out, owned = namespace(part.device).empty((size, *x.shape[1:]), dtype), part.owned_columns
-
-    def set_columns(columns: slice, form: Form, factors: Array) -> None:
-        addend = None if y is None else y[columns]
-        product.multiply(form, True, factors, addend, alpha, beta, dtype, out[columns])
-
-    set_columns(owned, part.owned.form, x)
-    # Where the range ends inside a block, those columns are ghosts.
-    for edge in slice(owned.start), slice(owned.stop, None):
-        if count := len(out[edge]):
-            set_columns(edge, empty((0, count), (1, 1), dtype, part.device), x[:0])
+    out = multiply_owned_transposed(part, size, x, y, alpha, beta, dtype)
     for terms, places in zip(sums, requests, strict=True):
-        out[places] = backend(part.device).add(out[places], terms)
+        add_sums(terms, places, out)
     return out

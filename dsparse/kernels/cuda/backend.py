@@ -2,7 +2,7 @@
 
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
 from dsparse.kernels.cuda.compress import count, count_by_block, select
-from dsparse.kernels.cuda.dense import from_dense, to_dense, triplets_to_dense
+from dsparse.kernels.cuda.dense import diagonal, from_dense, to_dense, triplets_to_dense
 from dsparse.kernels.cuda.packing import prepare
 from dsparse.kernels.cuda.products import multiply
 from dsparse.kernels.cuda.sorting import assemble, transpose
@@ -16,6 +16,7 @@ __all__ = [
     "conjugate",
     "count",
     "count_by_block",
+    "diagonal",
     "digest",
     "from_dense",
     "multiply",

@@ -92,3 +92,17 @@ KERNEL add_triplets(const Value* __restrict__ values, const Row* __restrict__ ro
   const i64 i = thread_in_grid();
   if (i < size) atomic_add(out + rows[i] * row_step + columns[i] * column_step, values[i]);
 }
+
+// One thread finds one element of a diagonal, by a binary search of its block row.
+template <class Value, class Index, class Offset, int R, int C>
+KERNEL read_diagonal(const Value* __restrict__ data, const Index* __restrict__ indices,
+                     const Offset* __restrict__ indptr, i64 first_row, i64 first_column, i64 size,
+                     Value* __restrict__ out) {
+  const i64 i = thread_in_grid();
+  if (i >= size) return;
+  const u64 row = first_row + i, column = first_column + i;
+  const Offset start = indptr[row / R], stop = indptr[row / R + 1];
+  const i64 block = start + count_below(indices + start, stop - start, i64(column / C));
+  const bool is_stored = block < stop && indices[block] == column / C;
+  out[i] = is_stored ? data[(block * R + row % R) * C + column % C] : Value{};
+}

@@ -13,6 +13,7 @@ from dsparse.kernels.triplets import Triplets
 
 _to_dense = Kernel("dense.cu", "to_dense")
 _gather_marked = Kernel("dense.cu", "gather_marked")
+_read_diagonal = Kernel("dense.cu", "read_diagonal")
 _add_triplets = Kernel("dense.cu", "add_triplets")
 
 _PATCH_BYTES = 32768
@@ -55,6 +56,13 @@ def from_dense(dense: Array) -> Compressed:
         *(dense, step(dense, 0), step(dense, 1), data, indices),
     )
     return Compressed(data, indices, indptr, dense.shape)
+
+
+def diagonal(matrix: Compressed, offset: int, size: int) -> Array:
+    out, (height, width) = cupy.empty(size, matrix.dtype), matrix.blocksize
+    corner = max(0, -offset), max(0, offset)
+    _read_diagonal(ctas_for(size), *matrix.buffers, *corner, size, out, R=height, C=width)
+    return out
 
 
 def triplets_to_dense(triplets: Triplets, order: Order, out: Array | None) -> Array:

@@ -24,6 +24,7 @@ T = TypeVar("T")
 _MAX_CTAS = 2**31 - 1
 # Scratch memory that CUDA graphs use, by the matrix that they multiply.
 _captured: weakref.WeakKeyDictionary[Form, list[Any]] = weakref.WeakKeyDictionary()
+_thread = threading.local()
 
 
 class Kernel:
@@ -104,8 +105,17 @@ def pack_size(width: int, array: Array) -> int:
     return max(1, (packed & -packed) // array.itemsize)
 
 
+def recording_stream() -> Any:
+    """This thread's stream for `graphs`, which keeps their memory and replays them only there."""
+    streams, device = vars(_thread), cupy.cuda.runtime.getDevice()
+    if str(device) not in streams:
+        streams[str(device)] = cupy.cuda.Stream(non_blocking=True)
+    return streams[str(device)]
+
+
 def _is_capturing(stream: Any) -> bool:
-    return stream.ptr != 0 and stream.is_capturing()
+    """Whether the user is making a CUDA graph."""
+    return stream.ptr != 0 and stream.is_capturing() and stream.ptr != recording_stream().ptr
 
 
 def scratch(matrix: Form, memory: T) -> T:

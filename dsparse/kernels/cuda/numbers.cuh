@@ -50,6 +50,7 @@ template <class Real> INLINE bool is_one(Complex<Real> a) { return a.re == 1 && 
 
 INLINE f32 negate(f32 a) { return __uint_as_float(__float_as_uint(a) ^ 1u << 31); }
 INLINE f64 negate(f64 a) { return -a; }
+template <class Real> INLINE Complex<Real> negate(Complex<Real> a) { return {negate(a.re), negate(a.im)}; }
 template <class T> INLINE T conjugate(T a) { return a; }
 template <class Real> INLINE Complex<Real> conjugate(Complex<Real> a) { return {a.re, negate(a.im)}; }
 

@@ -1,0 +1,60 @@
+"""Replays a step of a loop as a CUDA graph, which spares the host its launches."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import cupy
+
+from dsparse.kernels.cuda.launch import recording_stream
+from dsparse.kernels.vectors import Step
+
+
+@contextlib.contextmanager
+def own_stream() -> Iterator[None]:
+    """The default stream cannot be captured."""
+    cupy.cuda.get_current_stream().synchronize()
+    with recording_stream() as stream:
+        yield
+    stream.synchronize()
+
+
+def _capture(step: Step) -> tuple[Any, list[Any]]:
+    """The graph, and the memory that `step` allocated, which the graph goes on using."""
+    stream, allocate, held = cupy.cuda.get_current_stream(), cupy.cuda.get_allocator(), []
+
+    def allocate_and_hold(size: int) -> Any:
+        held.append(allocate(size))
+        return held[-1]
+
+    stream.begin_capture()
+    try:
+        with cupy.cuda.using_allocator(allocate_and_hold):
+            step()
+    except BaseException:
+        with contextlib.suppress(RuntimeError):
+            stream.end_capture()
+        raise
+    return stream.end_capture(), held
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self._graphs: dict[object, tuple[Any, list[Any]]] = {}
+
+    def record(self, step: Step) -> Step:
+        calls = itertools.count()
+
+        def run() -> None:
+            # The first call compiles, and builds the tables that a matrix keeps.
+            if next(calls) == 0:
+                return step()
+            if calls not in self._graphs:
+                self._graphs[calls] = _capture(step)
+            return self._graphs[calls][0].launch()
+
+        return run
+
+    def clear(self) -> None:
+        self._graphs.clear()

@@ -1,0 +1,88 @@
+"""The operations on dense vectors from which solvers are built, and what provides them.
+
+Vectors are contiguous and of one type. Scalars stay on the device, as arrays of one element of the
+64-bit type of the same kind. Nothing here synchronises.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol, TypeAlias
+
+from dsparse.kernels.devices import Array, Device
+
+Step: TypeAlias = Callable[[], None]
+
+
+class Term(NamedTuple):
+    """``sign * factor * vector``. A factor of None is 1."""
+
+    vector: Array
+    factor: Array | None = None
+    sign: int = 1
+
+
+class Sums(NamedTuple):
+    """Where to put ``vdot(v, v)`` and ``vdot(against, v)`` of a vector v. Each may be None."""
+
+    square: Array | None = None
+    dot: Array | None = None
+    against: Array | None = None
+
+
+class Recorder(Protocol):
+    def record(self, step: Step) -> Step:
+        """A faster `step`. On a GPU, its second call is captured as a graph, which is replayed.
+
+        So `step` must make the same calls each time, change only the contents of the arrays that
+        outlive it, and not synchronise. It must run inside `own_stream`.
+        """
+
+    def clear(self) -> None:
+        """Drop the graphs."""
+
+
+class Vectors(Protocol):
+    """One thread's kernels, with their scratch memory."""
+
+    def assign(self, statements: Sequence[tuple[Array, Sequence[Term]]], sums: Sums) -> None:
+        """One pass, which sets one or two vectors to sums of up to three terms.
+
+        The second must not read what the first sets. `sums` are of the last.
+        """
+
+    def measure(self, vector: Array, sums: Sums) -> None: ...
+
+    def project(self, basis: Array, vector: Array, out: Array) -> None:
+        """``out[:] = basis.conj() @ vector``."""
+
+    def add_rows(self, basis: Array, factors: Array, sign: int, out: Array, sums: Sums) -> None:
+        """``out += sign * factors @ basis``. Of `sums`, it gives only the square."""
+
+    def mix(self, factors: Array, basis: Array) -> Array:
+        """``factors @ basis``, for two matrices of the vectors' type. It cannot be recorded."""
+
+    def divide(self, top: Array, bottom: Array, gauge: Array | None, least: float) -> Array:
+        """``top / bottom``; but 0 if `bottom` is, or if `gauge` is not above `least`."""
+
+
+class VectorBackend(Protocol):
+    @property
+    def Vectors(self) -> Callable[[], Vectors]: ...
+
+    @property
+    def Recorder(self) -> Callable[[], Recorder]: ...
+
+    def own_stream(self) -> contextlib.AbstractContextManager[None]:
+        """Runs a block where it can be recorded, after earlier work and before later work."""
+
+
+@functools.cache
+def vector_backend(device: Device) -> VectorBackend:
+    if device == "cpu":
+        from dsparse.kernels import cpu_vectors
+
+        return cpu_vectors
+    from dsparse.kernels.cuda import vectors
+
+    return vectors

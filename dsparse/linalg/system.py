@@ -1,0 +1,124 @@
+"""What CG, BiCGStab and GMRES share. Each runs in cycles, which the true residual judges."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+from dsparse.kernels.devices import move
+from dsparse.kernels.vectors import Step
+from dsparse.linalg import preconditioners
+from dsparse.linalg.calling import AnyMatrix, check_matrix, split_vector
+from dsparse.linalg.run import Outcome, Run, solve
+from dsparse.linalg.solution import Solution
+from dsparse.linalg.space import Scalar
+from dsparse.local.checks import check_count, check_tol
+from dsparse.resident.transport import Transport
+
+# It improves x, starting from the true residual. It returns the cause of a breakdown, or None.
+Cycle: TypeAlias = Callable[[], str | None]
+
+# A GPU runs up to this many iterations between two tests, since each makes the host wait for it.
+MOST_UNTESTED = {"cpu": 1, "cuda": 32}
+_MOST_IDLE_CYCLES = 5
+
+
+class _Settings(NamedTuple):
+    method: Callable[["System"], Cycle]
+    rtol: float
+    atol: float
+    maxiter: int
+
+
+class System:
+    """One rank's share of ``A @ x = b``. r holds ``b - A @ x`` whenever a cycle begins."""
+
+    def __init__(self, run: Run, A: Any, M: Any, settings: _Settings) -> None:
+        self.run, self.space, self.A, self.M = run, run.space, A, M
+        self.x, self.r = run.x, self.space.zeros(len(run.x))
+        self.b_norm, self._maxiter = self.space.norm(run.b), settings.maxiter
+        self.tolerance = max(settings.rtol * self.b_norm, settings.atol / run.scale)
+        # Far below rounding, a cycle's own residual means nothing, and would go on to underflow.
+        self.target = max(self.tolerance, 1e-3 * self.space.eps * self.b_norm)
+
+    @property
+    def iterations_left(self) -> int:
+        return self._maxiter - self.run.iterations
+
+    def precondition(self, vector: Any) -> Any:
+        return vector if self.M is None else self.M @ vector
+
+    def divide(self, top: Scalar, bottom: Scalar, square: Scalar) -> Scalar:
+        """Zero once the residual's `square` meets the target, so later steps leave x alone."""
+        return self.space.divide(top, bottom, square, self.target**2)
+
+    def repeat(self, step: Step, square: Scalar, inspect: Callable[..., str | None]) -> str | None:
+        """Take steps until the residual's `square` meets the target, or `inspect` gives a cause.
+
+        `inspect` gets the other scalars of square's table, as each step left them.
+        """
+        run, most = self.run, MOST_UNTESTED[self.space.comm.device]
+        while self.iterations_left > 0:
+            count = min(most, 4 + run.iterations // 2, self.iterations_left)
+            log = self.space.xp.empty((count, len(square.table)), square.table.dtype)
+            for row in log:
+                step()
+                row[...] = square.table
+            for value, *others in move(log, "cpu").tolist():
+                run.residuals.append(math.sqrt(value.real))
+                if not self.target**2 < value.real < math.inf:
+                    return None
+                if cause := inspect(*others):
+                    return cause
+            run.pause()
+        return None
+
+
+def _iterate(run: Run, A: Any, settings: _Settings, *preconditioner: Any) -> Outcome:
+    system = System(run, A, preconditioners.on_rank(run.space, A, *preconditioner), settings)
+    if system.b_norm == 0:
+        run.x[...] = 0
+    cycle, cause, best, idle = settings.method(system), None, math.inf, 0
+    while True:
+        run.space.xp.subtract(run.b, A @ run.x, out=system.r)
+        run.restate(residual := run.space.norm(system.r))
+        best, idle = (residual, 0) if residual < best else (best, idle + 1)
+        wanted = f"{system.tolerance * run.scale:.3g}"
+        if residual <= system.tolerance:
+            return Outcome(True, f"the residual is within {wanted}")
+        if not math.isfinite(residual):
+            return Outcome(False, "NaN or inf came up; check A, x0 and M for them, and A's scale")
+        if cause:
+            return Outcome(False, f"it broke down, as {cause}")
+        if system.iterations_left <= 0:
+            return Outcome(
+                False, f"maxiter came before {wanted}; raise it, or try a preconditioner M"
+            )
+        if idle == _MOST_IDLE_CYCLES:
+            advice = "raise rtol, use a wider dtype or a longer restart, or try a preconditioner M"
+            return Outcome(False, f"it no longer falls towards {wanted}; {advice}")
+        run.pause()
+        cause = cycle()
+
+
+def solve_system(
+    solver: str,
+    method: Callable[[System], Cycle],
+    A: AnyMatrix,
+    b: Any,
+    x0: Any,
+    rtol: float,
+    atol: float,
+    maxiter: int | None,
+    M: Any,
+    check: bool,
+    transport: Transport,
+    steps_an_iteration: int = 1,
+) -> Solution:
+    check_matrix(A, solver, square=True)
+    limit = 10 * A.shape[0] if maxiter is None else check_count(maxiter, "maxiter")
+    tolerances = check_tol(rtol, "rtol"), check_tol(atol, "atol")
+    settings = _Settings(method, *tolerances, limit * steps_an_iteration)
+    vectors = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
+    A = A.prepare()
+    arguments = settings, *preconditioners.arguments(M, A)
+    return solve(solver, _iterate, A, *vectors, *arguments, check=check, transport=transport)
