@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 
 from dsparse import cli
 from dsparse.collection.cluster import local_cluster
+from dsparse.io import vectors
 
 TEXT = "%%MatrixMarket matrix coordinate complex hermitian\n3 3 2\n1 1 2 0\n3 2 1 -1\n"
 
@@ -46,7 +48,7 @@ def test_a_running_scheduler_is_used(path, capsys):
 
 
 def test_every_socket_listens_on_loopback(path, device, monkeypatch):
-    listening, build = {}, cli._build
+    listening, build = {}, cli.spmv._build
 
     def look_around(*arguments):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
@@ -55,15 +57,15 @@ def test_every_socket_listens_on_loopback(path, device, monkeypatch):
                     listening[socket.laddr.port] = socket.laddr.ip
         return build(*arguments)
 
-    monkeypatch.setattr(cli, "_build", look_around)
+    monkeypatch.setattr(cli.spmv, "_build", look_around)
     assert cli.main(["spmv", path, "--workers", "2", "--device", device]) == 0
     assert len(listening) >= 8  # the scheduler and two workers, each with HTTP, and two nannies
     assert all(ipaddress.ip_address(ip).is_loopback for ip in listening.values()), listening
 
 
 def test_a_wrong_result_fails_the_check(path, capsys, monkeypatch):
-    build = cli._build
-    monkeypatch.setattr(cli, "_build", lambda *arguments: build(*arguments).conj())
+    build = cli.spmv._build
+    monkeypatch.setattr(cli.spmv, "_build", lambda *arguments: build(*arguments).conj())
     assert cli.main(["spmv", path, "--workers", "0"]) == 1
     assert "FAILED" in capsys.readouterr().out
 
@@ -77,3 +79,56 @@ def test_bad_input_gives_one_line(path, capsys):
     with pytest.raises(SystemExit):
         cli.main(["spmv", "--blocksize", "0"])
     assert "at least 1" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".mtx", ".MTX.gz", ".txt", ".npy.gz"])
+def test_solve_reads_b_and_writes_x(path, tmp_path, capsys, suffix):
+    rhs, out, b = tmp_path / f"b{suffix}", tmp_path / f"x{suffix}", np.array([2, 1 / 3 + 1j, -7])
+    vectors.write(rhs, b)
+    assert cli.main(["solve", path, "--rhs", str(rhs), "--out", str(out), "--workers", "0"]) == 0
+    dense = np.array([[2, 0, 0], [0, 0, 1 + 1j], [0, 1 - 1j, 0]])
+    np.testing.assert_allclose(dense @ vectors.read(out), b, rtol=1e-14)
+    assert report(capsys.readouterr().out)["converged"].startswith("yes")
+    assert {file.name for file in tmp_path.iterdir()} == {"a.mtx", rhs.name, out.name}
+
+
+def test_solve_runs_on_a_given_scheduler(matrices, tmp_path, capsys):
+    options = f"--method cg --preconditioner block_jacobi --blocksize 3 --out {tmp_path}/x.npy"
+    with local_cluster("cpu", 2) as client:
+        arguments = [
+            str(matrices / "real/bcsstk16.mtx.gz"),
+            "--scheduler",
+            client.scheduler.address,
+        ]
+        assert cli.main(["solve", *arguments, *options.split()]) == 0
+    assert report(capsys.readouterr().out)["workers"] == "2"
+    assert np.load(tmp_path / "x.npy").shape == (4884,)
+
+
+def test_solve_loses_no_file(path, tmp_path, capsys):
+    (out := tmp_path / "x.txt").write_text("precious")
+    command = ["solve", path, "--out", str(out), "--workers", "0"]
+    assert cli.main(command) == 2
+    assert cli.main([*command, "--overwrite", "--method", "cg", "--maxiter", "1"]) == 1
+    exists, failed = capsys.readouterr().err.splitlines()
+    assert "--overwrite" in exists
+    assert "did not converge" in failed
+    assert out.read_text() == "precious"
+    assert cli.main([*command, "--overwrite"]) == 0
+    assert len(out.read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\ufeff1\r\n\r\n2\r\n3\r\n", ""),
+        ("1 2\n3 4", "one row or one column"),
+        ("1,5", "'1,5'"),
+        ("1", "shape"),
+    ],
+)
+def test_a_text_vector_is_read_or_its_fault_named(path, tmp_path, capsys, text, message):
+    (tmp_path / "b").write_bytes(text.encode())
+    status = cli.main(["solve", path, "--rhs", str(tmp_path / "b"), "--workers", "0"])
+    assert status == (2 if message else 0)
+    assert message in capsys.readouterr().err

@@ -1,0 +1,78 @@
+"""`dsparse solve`."""
+
+import argparse
+import contextlib
+import time
+from typing import Any
+
+import numpy as np
+
+from dsparse import linalg
+from dsparse.cli import common
+from dsparse.collection.dense import to_host
+from dsparse.io import vectors
+from dsparse.io.matrix_market import read_triplets
+from dsparse.io.writing import replacing
+
+SUMMARY = "solve A x = b on a Dask cluster"
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", metavar="FILE", help="A, as a Matrix Market file")
+    add("--rhs", metavar="FILE", help="b, as .npy, .mtx or a number on each line (default: ones)")
+    add("--out", metavar="FILE", help="write x here, as .npy, .mtx or a number on each line")
+    add("--overwrite", action="store_true", help="replace the --out file if there is one")
+    add(
+        "--method",
+        choices=("cg", "bicgstab", "gmres", "lsqr"),
+        help="default: gmres, or lsqr if A is not square",
+    )
+    add("--preconditioner", choices=("jacobi", "block_jacobi"), help="default: none")
+    add("--rtol", type=float, default=1e-5, help="for lsqr, its atol and btol (default: 1e-5)")
+    add("--maxiter", type=common.whole_number, help="default: the method's own")
+    add("--transport", choices=("auto", "nccl", "host"), default="auto")
+    common.add_arguments(command)
+
+
+def _keywords(method: str, options: argparse.Namespace) -> dict[str, Any]:
+    if method != "lsqr":
+        return {"rtol": options.rtol, "maxiter": options.maxiter, "M": options.preconditioner}
+    if options.preconditioner:
+        raise ValueError("lsqr takes no --preconditioner")
+    return {"atol": options.rtol, "btol": options.rtol, "iter_lim": options.maxiter}
+
+
+def run(options: argparse.Namespace) -> int:
+    source = read_triplets(options.file)
+    rows, columns = source.shape
+    b = vectors.read(options.rhs) if options.rhs else np.ones(rows)
+    if options.dtype:
+        b = b.astype(np.result_type(options.dtype, 1j if b.dtype.kind == "c" else 0))
+    method = options.method or ("gmres" if rows == columns else "lsqr")
+    keywords = _keywords(method, options) | {"check": False, "transport": options.transport}
+
+    with contextlib.ExitStack() as stack:
+        # First, so that a path that cannot be written does not cost a whole solve.
+        draft = options.out and stack.enter_context(replacing(options.out, options.overwrite))
+        client = stack.enter_context(common.connect(options))
+        matrix = common.from_source(source, options).tobsr(options.blocksize).prepare()
+        start = time.perf_counter()
+        solution = getattr(linalg, method)(matrix, b, **keywords)
+        seconds = time.perf_counter() - start
+        common.print_report(
+            {"matrix": options.file, "shape": f"{rows:,} x {columns:,}"}
+            | common.describe(matrix, client)
+            | {
+                "method": method,
+                "iterations": solution.iterations,
+                "time": f"{seconds:.3g} s",
+                "residual": f"{solution.residuals[-1]:.3e}, from {solution.residuals[0]:.3e}",
+                "converged": f"{'yes' if solution.converged else 'NO'}: {solution.reason}",
+            }
+        )
+        if not solution.converged:
+            raise common.Failure("the solve did not converge, so nothing was written")
+        if draft:
+            vectors.write(draft, to_host(solution.x).compute())
+    return 0
