@@ -24,7 +24,7 @@ from dsparse.kernels.devices import Device, move, synchronize
 _RUNS = 9
 
 
-def _by_hand(blocks: Sequence[Any], x: da.Array) -> da.Array:
+def by_hand(blocks: Sequence[Any], x: da.Array) -> da.Array:
     whole = dask.delayed(np.concatenate)(list(x.to_delayed()))
     products = [
         da.from_delayed(dask.delayed(block) @ whole, (rows,), meta=da.utils.meta_from_array(x))
@@ -47,14 +47,22 @@ def _seconds(
     return statistics.median(times[2:])
 
 
+def grid_for(bench: Bench) -> tuple[int, ...]:
+    grid = workloads.cube(256, bench)
+    return (128,) * 3 if not bench.on_gpu and grid[0] > 64 else grid
+
+
+def peer_blocks(client: Client, A: ds.SparseArray) -> list[Any]:
+    """Each partition as the future of a SciPy or CuPy matrix, with its number of rows."""
+    partitions = sorted(futures_of(A), key=lambda future: future.key)
+    return list(zip(client.map(workloads.peer_matrix, partitions), A.chunks[0], strict=True))
+
+
 def run(bench: Bench, group: str) -> None:
-    device, grid = bench.device, workloads.cube(256, bench)
-    if not bench.on_gpu and grid[0] > 64:
-        grid = (128,) * 3
+    device, grid = bench.device, grid_for(bench)
     with local_cluster(device, 2) as client:
         A = ds.gallery.poisson(grid, device=device).prepare()
-        partitions = sorted(futures_of(A), key=lambda future: future.key)
-        blocks = list(zip(client.map(workloads.peer_matrix, partitions), A.chunks[0], strict=True))
+        blocks = peer_blocks(client, A)
         size, nnz, nbytes = A.shape[0], A.nnz, A.nbytes
 
         def vectors(seed: int, place: Callable[[da.Array], da.Array], chunks: Any) -> list[Any]:
@@ -73,8 +81,8 @@ def run(bench: Bench, group: str) -> None:
         for layout, arguments in layouts.items():
             xs = vectors(0, *arguments)
             ours = _seconds(client, device, A.__matmul__, xs)
-            assert_close(*dask.compute(ds.to_host(A @ xs[0]), ds.to_host(_by_hand(blocks, xs[0]))))
+            assert_close(*dask.compute(ds.to_host(A @ xs[0]), ds.to_host(by_hand(blocks, xs[0]))))
             xs = vectors(1, *arguments)
-            theirs = {"by hand": _seconds(client, device, lambda x: _by_hand(blocks, x), xs)}
+            theirs = {"by hand": _seconds(client, device, lambda x: by_hand(blocks, x), xs)}
             case = f"Poisson {grid[0]}^3, {layout}"
             bench.report.add(Row(group, case, "float64", ours, theirs, nbytes + 16 * size, 2 * nnz))

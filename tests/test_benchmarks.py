@@ -11,7 +11,12 @@ from benchmarks.measure import assert_close, assert_equal
 
 @pytest.mark.parametrize(
     ("suite", "group"),
-    [("spmv", "Dask, two workers"), ("prepared", "complex"), ("convert", "dense to CSR and CSC")],
+    [
+        ("spmv", "Dask, two workers"),
+        ("prepared", "complex"),
+        ("solve", "other solvers"),
+        ("convert", "dense to CSR and CSC"),
+    ],
 )
 def test_a_suite_gives_a_table_and_json(suite, group, tmp_path, capsys):
     main([suite, "--size", "tiny", "--device", "cpu", "--json", str(tmp_path / "out.json")])
