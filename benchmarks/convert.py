@@ -14,6 +14,7 @@ import scipy.sparse
 import dsparse as ds
 from benchmarks import workloads
 from benchmarks.measure import Bench, Call, assert_close, assert_equal
+from dsparse.kernels import structure
 from dsparse.kernels.devices import Array
 from dsparse.local import SparseArray
 
@@ -83,7 +84,7 @@ def _to_dense(name: str, A: SparseArray, order: Any) -> Case:
 def _coo_to_dense(name: str, A: SparseArray) -> Case:
     xp, (data, columns, _) = A.storage.xp, A.buffers()
     order = xp.random.permutation(A.nnz)
-    data, row, col = data[order], A.storage.block_rows()[order], columns[order]
+    data, row, col = data[order], structure.block_rows(A.storage)[order], columns[order]
 
     def with_cupy() -> Array:
         import cupyx.scipy.sparse

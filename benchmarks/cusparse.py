@@ -16,6 +16,7 @@ import numpy as np
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from benchmarks.measure import Call
+from dsparse.kernels import structure
 from dsparse.kernels.backend import Order
 from dsparse.kernels.devices import Array
 from dsparse.local import SparseArray, SparseVector
@@ -169,7 +170,7 @@ def spmv_other_layouts(A: SparseArray, x: Array) -> dict[str, Prepared]:
     """Column-major blocks; or sliced ELL, unless its padding is more than half of the entries."""
     if A.format == "bsr":
         return {"column-major": _block_products(A, "F", x)}
-    (data, indices, indptr), rows = A.buffers(), A.storage.block_rows()
+    (data, indices, indptr), rows = A.buffers(), structure.block_rows(A.storage)
     lengths = cupy.pad(cupy.diff(indptr), (0, -A.shape[0] % _SLICE_ROWS)).reshape(-1, _SLICE_ROWS)
     offsets = cupy.pad(lengths.max(axis=1).cumsum() * _SLICE_ROWS, (1, 0))
     if (size := int(offsets[-1])) > 1.5 * A.nnz:

@@ -20,6 +20,7 @@ from benchmarks import dask_spmv, workloads
 from benchmarks.measure import Bench, Call, assert_close, wall_seconds
 from benchmarks.report import Row
 from dsparse.collection.cluster import local_cluster
+from dsparse.kernels import structure
 from dsparse.kernels.devices import Array, move
 from dsparse.local import SparseArray
 
@@ -51,7 +52,7 @@ def _iterations(A: Any) -> int:
 def _varying(A: SparseArray, bench: Bench) -> SparseArray:
     """D A D, for a random diagonal D: still definite, but with no two values alike."""
     (data, indices, indptr), scale = A.buffers(), 1 + bench.random(A.shape[0], "f8") / 10
-    varied = data * scale[indices] * scale[A.storage.block_rows()]
+    varied = data * scale[indices] * scale[structure.block_rows(A.storage)]
     return ds.local.from_csr(varied, indices, indptr, A.shape)
 
 

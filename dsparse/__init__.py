@@ -3,16 +3,21 @@
 from dsparse import gallery, linalg, local
 from dsparse.collection.build import (
     asarray,
+    diags,
+    eye,
     from_bsr,
     from_coo,
     from_csc,
     from_csr,
     from_map,
+    hstack,
     read_mtx,
     sparse_vector,
+    vstack,
 )
 from dsparse.collection.dense import to_host
-from dsparse.collection.matrix import SparseArray, spmv
+from dsparse.collection.matrix import SparseArray
+from dsparse.collection.products import spmv
 from dsparse.collection.vector import SparseVector, spvv
 from dsparse.resident.spmd import rows, spmd
 
@@ -20,12 +25,15 @@ __all__ = [
     "SparseArray",
     "SparseVector",
     "asarray",
+    "diags",
+    "eye",
     "from_bsr",
     "from_coo",
     "from_csc",
     "from_csr",
     "from_map",
     "gallery",
+    "hstack",
     "linalg",
     "local",
     "read_mtx",
@@ -35,4 +43,5 @@ __all__ = [
     "spmv",
     "spvv",
     "to_host",
+    "vstack",
 ]

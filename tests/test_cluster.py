@@ -66,6 +66,7 @@ def test_every_type_crosses_processes(cluster_device, dtype):
     A = ds.asarray(dense, device=cluster_device).tocsc().tocsr().prepare()
     assert_eq(A, dense)
     assert (host(A @ x) == dense.astype("c16").sum(1)).all()
+    assert_eq(A.toarray(), dense)
 
 
 def test_triplets_are_shuffled_and_partial_dot_products_added(cluster_device):

@@ -33,6 +33,7 @@ ONLY_FOR = {
     **dict.fromkeys(
         ("combine", "project", "add_rows", "divide"), lambda dtype: dtype.char in "fdFD"
     ),
+    "find_extremes": lambda dtype: dtype.itemsize >= 4 and dtype.kind != "c",
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
 }
 

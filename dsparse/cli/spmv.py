@@ -13,7 +13,8 @@ from distributed import Client, wait
 from dsparse import gallery
 from dsparse.cli import common
 from dsparse.collection.dense import to_host
-from dsparse.collection.matrix import SparseArray, spmv
+from dsparse.collection.matrix import SparseArray
+from dsparse.collection.products import spmv
 from dsparse.io.matrix_market import read_triplets
 from dsparse.kernels.devices import Array, synchronize
 from dsparse.kernels.triplets import Triplets

@@ -5,7 +5,7 @@ there is a partition for each worker, on CUDA if the workers have it. Input that
 process is checked at once, and if it is large it is sent to the workers at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import dask.array as da
@@ -15,17 +15,18 @@ from dask.base import tokenize
 from dsparse import local
 from dsparse.collection import exchange
 from dsparse.collection.cluster import current_client, default_npartitions, resolve_device
-from dsparse.collection.dense import chunk_bounds, cut_at
+from dsparse.collection.dense import as_dense, chunk_bounds, cut_at
 from dsparse.collection.matrix import SparseArray
 from dsparse.collection.partitioned import Partitioned, requested_partitions
 from dsparse.collection.parts import Parts
 from dsparse.collection.vector import SparseVector
-from dsparse.kernels.compressed import Shape, ceil_div
+from dsparse.kernels.compressed import Shape, ceil_div, diagonal_size
 from dsparse.kernels.devices import Device, synchronize
 from dsparse.kernels.dtypes import DType, value_dtype
-from dsparse.local import checks
+from dsparse.local import bands, checks
 from dsparse.local.build import build_rows, check_ndim, check_triplets, check_vector_options
 from dsparse.local.signatures import extends
+from dsparse.local.stacking import stack
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces
 from dsparse.partition.bounds import Bounds
@@ -140,9 +141,13 @@ def _from_dask(array: da.Array, by_columns: bool, dtype: Any, device: Device) ->
         parts = Parts.of(array).map(local.asarray, dtype=dtype, device=device)
         return SparseVector(parts, bounds, dtype, device)
     columns, across = chunk_bounds(array, "obj", 1)[-1], array.numblocks[1]
-    tiles = Parts.of(array).map(local.asarray, format="csr", dtype=dtype, device=device).refs()
-    bands = [(tiles[first : first + across],) for first in range(0, len(tiles), across)]
-    parts = Parts.run(pieces.join_columns, bands)
+    tiles = (
+        Parts.of(array)
+        .map(local.asarray, format="csr", dtype=dtype, device=device, copy=False)
+        .refs()
+    )
+    rows = [(tiles[first : first + across],) for first in range(0, len(tiles), across)]
+    parts = Parts.run(pieces.join_columns, rows)
     return SparseArray(parts, bounds, columns, (1, 1), dtype, device)
 
 
@@ -225,10 +230,57 @@ def from_map(
 def _build_rows_as_first(
     start: int, stop: int, built: Any = None, *, first_dtype: DType, **options: Any
 ) -> local.SparseArray:
-    rows = built or build_rows(start, stop, **options)
+    rows = build_rows(start, stop, **options) if built is None else built
     if rows.nnz and not np.can_cast(rows.dtype, first_dtype):
         raise TypeError(
             f"fn({start}, {stop}) returned {rows.dtype}, but the first partition is {first_dtype}; "
             "pass dtype="
         )
     return rows.astype(first_dtype)
+
+
+def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> SparseArray:
+    """Matrices one below the other, with their partitions. BSR stays BSR if the blocks line up."""
+    return stack(blocks, 0, asarray, format, dtype)
+
+
+def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> SparseArray:
+    """Matrices side by side, in the partitions of the first."""
+    return stack(blocks, 1, asarray, format, dtype)
+
+
+def diags(
+    diagonals: Any,
+    offsets: Any = 0,
+    shape: Shape | None = None,
+    *,
+    dtype: Any = None,
+    device: Device | None = None,
+    npartitions: int | None = None,
+    chunks: Any = None,
+) -> SparseArray:
+    """A CSR matrix with these diagonals: numbers, or NumPy, CuPy or Dask arrays. Lazy."""
+    values, offsets, (rows, columns), dtype = bands.Bands.checked(diagonals, offsets, shape, dtype)
+    device, bounds = resolve_device(device), even_bounds(npartitions, chunks, rows, 1)
+
+    def shares(diagonal: Any, offset: int) -> list[Any]:
+        diagonal = as_dense(diagonal.reshape(-1), "a diagonal", device)
+        if len(diagonal) == 1:
+            return cut_at(diagonal, (0, 1), device).refs() * (len(bounds) - 1)
+        cuts = tuple(diagonal_size((edge, columns), offset) for edge in bounds)
+        return cut_at(diagonal, cuts, device).refs()
+
+    own = zip(*map(shares, values, offsets), strict=True)
+    calls = [
+        (list(refs), tuple(offset + start for offset in offsets), (stop - start, columns))
+        for refs, (start, stop) in zip(own, boundaries.ranges(bounds), strict=True)
+    ]
+    parts = Parts.run(bands.build_rows, calls, dtype=dtype, device=device)
+    return SparseArray(parts, bounds, columns, (1, 1), dtype, device)
+
+
+def eye(
+    m: int, n: int | None = None, k: int = 0, *, dtype: Any = float, **options: Any
+) -> SparseArray:
+    """Ones on diagonal k, with the options of `diags`."""
+    return diags(1, k, (m, m if n is None else n), dtype=dtype, **options)

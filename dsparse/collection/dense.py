@@ -34,7 +34,7 @@ def as_dense(value: Any, name: str, device: Device) -> Any:
     return array
 
 
-def _hold(arrays: list[Any]) -> Parts:
+def hold(arrays: list[Any]) -> Parts:
     """Copies, so that changing the originals afterwards changes nothing."""
     device = "cpu" if current_client() else device_of(arrays[0])
     copies = [move(array, device).copy() for array in arrays]
@@ -51,7 +51,7 @@ def cut_at(array: Any, bounds: Bounds, device: Device) -> Parts:
         parts, old = Parts.of(array), chunk_bounds(array, "a dense operand")
         is_there = device_of(da.utils.meta_from_array(array)) == device
     else:
-        parts, old = _hold([array[slice(*range_)] for range_ in boundaries.ranges(bounds)]), bounds
+        parts, old = hold([array[slice(*range_)] for range_ in boundaries.ranges(bounds)]), bounds
         is_there = device == "cpu"
     if old == bounds and is_there:
         return parts
@@ -63,7 +63,7 @@ def scalar_argument(scalar: Any, name: str, dtype: DType, device: Device) -> Any
     if isinstance(scalar, da.Array):
         return Ref(Parts.of(scalar), 0)
     scalar = as_scalar(scalar, name, dtype, device)
-    return Ref(_hold([scalar]), 0) if device_of(scalar) == "cuda" else scalar
+    return Ref(hold([scalar]), 0) if device_of(scalar) == "cuda" else scalar
 
 
 def to_host(array: Any) -> Any:

@@ -93,10 +93,14 @@ def shuffle_triplets(
     return parts, target
 
 
-def add_up(terms: Parts) -> Parts:
+def add_up(terms: Parts, add: Callable[..., Any] = pieces.add_in_order) -> Parts:
     """The sum, by a tree whose shape depends only on the number of terms."""
     while terms.count > 1:
         refs = terms.refs()
         groups = [(refs[at : at + _TERMS_A_SUM],) for at in range(0, len(refs), _TERMS_A_SUM)]
-        terms = Parts.run(pieces.add_in_order, groups)
+        terms = Parts.run(_merge, groups, add=add)
     return terms
+
+
+def _merge(terms: list[Any], add: Callable[..., Any]) -> Any:
+    return add(terms)

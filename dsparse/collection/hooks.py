@@ -1,13 +1,17 @@
 """Tells Dask how to weigh, send and spill what our tasks return."""
 
 import contextlib
+import functools
+import importlib
 import io
 import pickle
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from dask.sizeof import sizeof
+from dask.utils import Dispatch
 from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserialize, dask_serialize
 
 from dsparse.kernels.devices import Array, device_of, move, namespace
@@ -16,6 +20,7 @@ from dsparse.local import SparseArray, SparseVector
 from dsparse.partition.halo import Split
 
 _PAYLOADS = (SparseArray, SparseVector, Split, Triplets)
+_CUPY_SERIALIZERS = "distributed.protocol.cupy"
 
 
 def _serialize(payload: Any, to_frame: Callable[[Array], Any]) -> tuple[dict[str, Any], list[Any]]:
@@ -61,12 +66,44 @@ def _to_device_frames(payload: Any) -> tuple[dict[str, Any], list[Any]]:
     return _serialize(payload, lambda raw: raw)
 
 
+def _keep_bfloat16(serializers: Dispatch, deserializers: Dispatch) -> None:
+    kind = namespace("cuda").ndarray
+    dump, load = serializers.dispatch(kind), deserializers.dispatch(kind)
+
+    def serialize(array: Array) -> tuple[dict[str, Any], list[Any]]:
+        if array.dtype.name != "bfloat16":
+            return dump(array)
+        header, frames = dump(array.view("u2"))
+        return header | {"true-dtype": pickle.dumps(array.dtype)}, frames
+
+    def deserialize(header: dict[str, Any], frames: list[Any]) -> Array:
+        array = load(header, frames)
+        return array.view(pickle.loads(header["true-dtype"])) if "true-dtype" in header else array
+
+    serializers.register(kind, serialize)
+    deserializers.register(kind, deserialize)
+
+
+@functools.cache
+def _register_cupy() -> None:
+    """distributed's own serialisers would turn a CuPy array of bfloat16 into one of raw bytes."""
+    importlib.import_module(_CUPY_SERIALIZERS)
+    _keep_bfloat16(dask_serialize, dask_deserialize)
+    _keep_bfloat16(cuda_serialize, cuda_deserialize)
+
+
 def register() -> None:
     sizeof.register(_PAYLOADS, lambda payload: payload.nbytes)
     dask_serialize.register(_PAYLOADS, _to_host_frames)
     cuda_serialize.register(_PAYLOADS, _to_device_frames)
     dask_deserialize.register(_PAYLOADS, _deserialize)
     cuda_deserialize.register(_PAYLOADS, _deserialize)
+    # Lazily, since CUDA must not start before dask-cuda has given a worker its GPU.
+    for family in dask_serialize, dask_deserialize, cuda_serialize, cuda_deserialize:
+        family.register_lazy("cupy", _register_cupy)
+        family.register_lazy("cupyx", _register_cupy)
+    if _CUPY_SERIALIZERS in sys.modules:
+        _register_cupy()
     with contextlib.suppress(ImportError):
         from dask_cuda.is_device_object import is_device_object
 

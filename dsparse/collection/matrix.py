@@ -1,25 +1,30 @@
-"""The lazy matrix, and its products with dense operands."""
+"""The lazy matrix."""
 
-import itertools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
 import numpy as np
 
 from dsparse import local
-from dsparse.collection import exchange
-from dsparse.collection.dense import as_dense, cut_at, scalar_argument
+from dsparse.collection import exchange, fetching, tasks
+from dsparse.collection.cluster import default_npartitions
+from dsparse.collection.dense import as_dense, cut_at, to_host
 from dsparse.collection.partitioned import Partitioned, to_scipy
-from dsparse.collection.parts import Parts, Ref, dense_meta
+from dsparse.collection.parts import Parts, dense_meta
 from dsparse.collection.plan import Plan
+from dsparse.collection.products import spmv
+from dsparse.collection.vector import SparseVector
 from dsparse.kernels.backend import Order
-from dsparse.kernels.compressed import Shape, diagonal_size
-from dsparse.kernels.devices import Array, Device
+from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, empty
+from dsparse.kernels.devices import Array, Device, has_gpu
 from dsparse.kernels.dtypes import DType
 from dsparse.local import checks
 from dsparse.local.base import Matrix
-from dsparse.local.operands import as_operand, check_operand, check_product
+from dsparse.local.indexing import Places
+from dsparse.local.operands import ByRows, Whole, check_operand
+from dsparse.local.reductions import Reduction
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces, shuffle
 from dsparse.partition.bounds import Bounds
@@ -206,74 +211,132 @@ class SparseArray(Partitioned, Matrix):
             meta=dense_meta(2, self.dtype, self.device),
         )
 
-    def __matmul__(self, x: Any) -> da.Array:
+    def to_dask_array(self) -> da.Array:
+        """A Dask array of CSR row chunks, SciPy's or CuPy's, that share the partitions' buffers."""
+        rows = self.tocsr()
+        meta = tasks.to_foreign(self._example(0, (1, 1)))
+        array = rows.parts.map(tasks.to_foreign).to_dense(
+            rows.chunks[0], meta.dtype, "cpu", self.shape[1:]
+        )
+        return da.Array(array.dask, array.name, array.chunks, meta=meta)
+
+    def _example(self, columns: int, blocksize: Shape) -> local.SparseArray:
+        """A partition with no rows. A client with no GPU makes it on the CPU."""
+        device = self.device if has_gpu() else "cpu"
+        return local.SparseArray(empty((0, columns), blocksize, self.dtype, device))
+
+    def map_partitions(
+        self, fn: Callable[..., Any], *args: Any, meta: Any = None, **kwargs: Any
+    ) -> Any:
+        """``fn(rows, *args, **kwargs)`` on each partition, which is a `ds.local` matrix. Lazy.
+
+        It returns as many rows: sparse ones give a `SparseArray`, and dense ones a Dask array.
+        `meta` is an example of the result; by default `fn` is tried now, on no rows.
+        """
+        rows, call = self.tobsr(self.blocksize), (fn, tasks.Opaque(args, kwargs))
+        if meta is None:
+            meta = tasks.call_on_partition(rows._example(self.shape[1], self.blocksize), *call)
+        row_shape, dtype, blocksize = like = tasks.describe(
+            local.asarray(meta) if hasattr(meta, "tocsr") else meta
+        )
+        if blocksize:
+            rows = rows.with_bounds(
+                boundaries.aligned(rows.bounds, math.lcm(blocksize[0], self.blocksize[0]))
+            )
+        parts = rows.parts.map(tasks.call_on_partition, *call, like)
+        if blocksize is None:
+            return parts.to_dense(rows.chunks[0], dtype, self.device, row_shape)
+        return SparseArray(parts, rows.bounds, row_shape[0], blocksize, dtype, self.device)
+
+    def _like(self, parts: Parts, bounds: Bounds, **changes: Any) -> "SparseArray":
+        """Other stored rows, read the same way. `changes` may be `columns` and `dtype`."""
+        stored = self.T if self.is_transposed else self
+        columns, dtype = changes.get("columns", stored.shape[1]), changes.get("dtype", self.dtype)
+        result = SparseArray(parts, bounds, columns, stored.blocksize, dtype, self.device)
+        return result.T if self.is_transposed else result
+
+    def map_storage(
+        self, function: Callable[..., Compressed], *operands: Any, **changes: Any
+    ) -> "SparseArray":
+        def for_each_partition(operand: Any) -> list[Any]:
+            if isinstance(operand, SparseArray):
+                return operand.with_bounds(self.bounds).parts.refs()
+            if not isinstance(operand, ByRows | Whole):
+                return [operand] * self.npartitions
+            array = as_dense(operand.array, "an operand", self.device)
+            if isinstance(operand, ByRows):
+                return cut_at(array, self.bounds, self.device).refs()
+            return cut_at(array, (0, len(array)), self.device).refs() * self.npartitions
+
+        columns = (for_each_partition(item) for item in (self, function, *operands))
+        parts = Parts.run(tasks.map_storage, list(zip(*columns, strict=True)))
+        return self._like(parts, self.bounds, **changes)
+
+    def reduce_storage(self, reduction: Reduction, axis: int | None) -> da.Array:
+        lengths: tuple[int, ...] | None = boundaries.lengths(self.bounds)
+        if axis == 1:
+            parts = self.parts.map(tasks.reduce_rows, reduction)
+        else:
+            partials = self.parts.map(tasks.start_reduction, reduction, axis)
+            parts = exchange.add_up(partials, reduction.merged).map(
+                tasks.finish_reduction, reduction, axis
+            )
+            lengths = None if axis is None else (self.shape[not self.is_transposed],)
+        return parts.to_dense(lengths, reduction.dtype, self.device)
+
+    def index_array(self, key: Any) -> Array:
+        return np.asarray(to_host(key))
+
+    def take_block_rows(self, blocks: Places, size: int) -> "SparseArray":
+        if isinstance(blocks, range):
+            return self._like(*fetching.slice_rows(self.parts, self.bounds, blocks))
+        return self._like(*fetching.take_rows(self.parts, self.bounds, self._block, blocks, size))
+
+    def as_vector(self, axis: int) -> SparseVector:
+        is_cut_along = axis != self._axis
+        source = self if is_cut_along else self.with_bounds((0, 1))
+        parts = source.parts.map(local.SparseArray.as_vector, int(is_cut_along))
+        bounds = self.bounds if is_cut_along else (0, self.shape[1 - axis])
+        return SparseVector(parts, bounds, self.dtype, self.device)
+
+    def above(self, others: Sequence["SparseArray"]) -> "SparseArray":
+        parts = Parts.gathered([ref for matrix in (self, *others) for ref in matrix.parts.refs()])
+        lengths = (length for matrix in (self, *others) for length in matrix.chunks[0])
+        return self._like(parts, boundaries.from_lengths(lengths))
+
+    def _times_dense(self, x: Any) -> da.Array:
         return spmv(self, x)
 
-    def __rmatmul__(self, x: Any) -> da.Array:
-        return spmv(self.T, as_operand(x, "x").T).T
+    def _times_sparse(self, other: "SparseArray", dtype: DType, blocksize: Shape) -> "SparseArray":
+        right = other.tocsr()
+        if self.is_transposed:
+            left, rows = self.T, self.shape[0]
+            bounds = boundaries.even(
+                rows, max(1, min(rows, default_npartitions(rows))), blocksize[0]
+            )
+            factors = left.parts, right.with_bounds(left.bounds).parts
+            parts = fetching.multiply_transposed(*factors, bounds, dtype, blocksize)
+        else:
+            bounds = self.bounds
+            parts = fetching.multiply(
+                self.tocsr().parts, right.parts, right.bounds, dtype, blocksize
+            )
+        return SparseArray(parts, bounds, other.shape[1], blocksize, dtype, self.device)
 
+    def _count_in_bins(self, sides: Shape, grid: Shape) -> Array:
+        calls = [(part, self.bounds[part.number], sides, grid) for part in self.parts.refs()]
+        return exchange.add_up(Parts.run(tasks.count_in_bins, calls)).gather()[0]
 
-def spmv(
-    A: SparseArray, x: Any, y: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None
-) -> da.Array:
-    """``alpha * A @ x + beta * y``, as a Dask array on A's device. Lazy; communicates.
+    @property
+    def _cuts(self) -> tuple[Sequence[int], Sequence[int]]:
+        return ((), self.bounds[1:-1]) if self.is_transposed else (self.bounds[1:-1], ())
 
-    x and y are vectors or matrices of NumPy, CuPy or Dask, in any chunks. `alpha` and `beta` are
-    numbers or 0-d arrays, and ``beta == 0`` never reads y. `dtype` sets the type of the sums and
-    the result.
-    """
-    if not isinstance(A, SparseArray):
-        raise TypeError(f"A must be a ds.SparseArray, not {type(A)}; use ds.asarray")
-    x, y = as_dense(x, "x", A.device), None if y is None else as_dense(y, "y", A.device)
-    dtype = check_product(A, x, y, alpha, beta, dtype)
-    alpha = scalar_argument(alpha, "alpha", dtype, A.device)
-    beta = None if y is None else scalar_argument(beta, "beta", dtype, A.device)
-    if beta == 0:
-        y = beta = None
-
-    if not (isinstance(x, da.Array) and x.ndim == 2 and x.numblocks[1] > 1):
-        return _product(A, x, y, alpha, beta, dtype)
-    # All the columns at once might not fit on a worker.
-    panels = itertools.starmap(slice, boundaries.ranges(boundaries.from_lengths(x.chunks[1])))
-    products = [
-        _product(A, x[:, panel], None if y is None else y[:, panel], alpha, beta, dtype)
-        for panel in panels
-    ]
-    return da.concatenate(products, axis=1)
-
-
-def _product(A: SparseArray, x: Any, y: Any, alpha: Any, beta: Any, dtype: DType) -> da.Array:
-    rows, columns = A.operand_bounds()
-    xs = cut_at(x, columns, A.device).refs()
-    ys: list[Ref | None] = [None] * (len(rows) - 1)
-    if y is not None:
-        ys = [*cut_at(y, rows, A.device).refs()]
-    if A.plan:
-        result = A.plan.multiply(xs, ys, alpha, beta, dtype)
-    elif A.is_transposed and (backwards := A.T.plan):
-        result = backwards.multiply_transposed(xs, ys, alpha, beta, dtype)
-    elif A.is_transposed:
-        # Each partition adds to the whole result, and the first brings beta * y.
-        addends = [(ys[0], beta)] + [(None, None)] * (A.npartitions - 1)
-        operands = zip(A.parts.refs(), xs, addends, strict=True)
-        calls = [(part, own, addend, alpha, factor) for part, own, (addend, factor) in operands]
-        result = exchange.add_up(Parts.run(_multiply, calls, dtype=dtype, transpose=True))
-    else:
-        calls = [(part, xs[0], ys[part.number], alpha, beta) for part in A.parts.refs()]
-        result = Parts.run(_multiply, calls, dtype=dtype, transpose=False)
-    return result.to_dense(boundaries.lengths(rows), dtype, A.device, x.shape[1:])
-
-
-def _multiply(
-    part: local.SparseArray,
-    x: Array,
-    y: Array,
-    alpha: Any,
-    beta: Any,
-    dtype: DType,
-    transpose: bool,
-) -> Array:
-    return local.spmv(part.T if transpose else part, x, y, alpha=alpha, beta=beta, dtype=dtype)
+    def _facts(self) -> dict[str, Any]:
+        nnz = "not yet counted" if self.known_nnz is None else f"{self.known_nnz:,}"
+        facts = {"partitions": f"{self.npartitions:,}", "nnz": nnz}
+        return facts | (
+            {"prepared": self.plan.summary.partition("=")[2][1:-1]} if self.plan else {}
+        )
 
 
 def _transpose(part: local.SparseArray) -> local.SparseArray:

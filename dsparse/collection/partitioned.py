@@ -12,8 +12,8 @@ from dsparse.collection.cluster import resolve_device
 from dsparse.collection.parts import Parts
 from dsparse.kernels.devices import Device
 from dsparse.kernels.dtypes import DType, value_dtype
-from dsparse.local.base import Sparse
 from dsparse.local.checks import check_tol
+from dsparse.local.sparse import Sparse
 from dsparse.partition import bounds as boundaries
 from dsparse.partition.bounds import Bounds
 

@@ -39,6 +39,10 @@ def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGr
     return HighLevelGraph.from_collections(name, tasks, inputs)
 
 
+def _alias(value: Any) -> Any:
+    return value
+
+
 def _cull(graph: HighLevelGraph, keys: Any, **kwargs: Any) -> HighLevelGraph:
     # Fusing would rename tasks, which would then lose the workers that `persist` names for them.
     return graph.cull(set(dask.core.flatten(keys)))
@@ -136,6 +140,11 @@ class Parts(DaskMethodsMixin):
             for address, share in shares.items():
                 layer |= client.scatter(share, workers=[address])
         return Parts(_add_layer(name, layer), name, len(values), token)
+
+    @staticmethod
+    def gathered(refs: Sequence[Ref]) -> "Parts":
+        """Results of several `Parts`, as one."""
+        return Parts.run(_alias, [(ref,) for ref in refs])
 
     @staticmethod
     def adopt(results: Sequence[Any]) -> "Parts":

@@ -50,8 +50,9 @@ class Plan:
         calls = [(Ref(splits, link.reader), link.stretch, x_bounds[link.owner]) for link in links]
         requests = Parts.run(halo.request, calls)
         if links:
+            # A task of its own, so that the request moves to its owner and the partition does not.
             readers, owners, _ = zip(*links, strict=True)
-            requests = requests.spread(readers, count).map(_deliver).spread(owners, count)
+            requests = Parts.gathered(requests.spread(readers, count).refs()).spread(owners, count)
         summary = summarize(_tally(layouts), sum(bytes_read), sum(entries))
         return Plan(splits, row_bounds, x_bounds, links, requests, summary)
 
@@ -107,8 +108,3 @@ def _tally(layouts: tuple[str, ...]) -> str:
     return " | ".join(
         [f"{count} of {layout}" for layout, count in counts[:3]] + ["..."] * (len(counts) > 3)
     )
-
-
-def _deliver(request: Any) -> Any:
-    """A task of its own, so that the request moves to its owner and the partition does not."""
-    return request

@@ -5,12 +5,13 @@ from typing import Any
 import dask.array as da
 
 from dsparse import local
-from dsparse.collection import exchange
+from dsparse.collection import exchange, tasks
 from dsparse.collection.dense import as_dense, cut_at
 from dsparse.collection.partitioned import Partitioned
 from dsparse.collection.parts import Parts
 from dsparse.kernels.devices import Device
 from dsparse.kernels.dtypes import DType, product_dtype
+from dsparse.local.base import Matrix
 from dsparse.local.operands import check_operand
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import pieces
@@ -52,8 +53,15 @@ class SparseVector(Partitioned):
         fine = self.with_bounds(tuple(edges)) if self.shape[0] else self
         return fine._each("toarray").to_dense(fine.chunks[0], self.dtype, self.device)
 
+    def as_column(self) -> Any:
+        """The matrix of one column."""
+        from dsparse.collection.matrix import SparseArray
+
+        parts = self.parts.map(tasks.vector_as_column)
+        return SparseArray(parts, self.bounds, 1, (1, 1), self.dtype, self.device)
+
     def __matmul__(self, y: Any) -> da.Array:
-        return spvv(self, y)
+        return NotImplemented if isinstance(y, Matrix) else spvv(self, y)
 
     __rmatmul__ = __matmul__
 

@@ -59,6 +59,27 @@ class Backend(Protocol):
     def transpose(self, matrix: Compressed) -> Compressed:
         """The CSR form of a CSR matrix's transpose."""
 
+    def block_rows(self, matrix: Compressed) -> Array:
+        """The block row of each block."""
+
+    def take_rows(self, matrix: Compressed, rows: Array) -> Compressed:
+        """Rows of a CSR matrix, in any order and any number of times."""
+
+    def take_columns(self, matrix: Compressed, columns: Array) -> Compressed:
+        """The same for columns."""
+
+    def align(self, first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
+        """Two matrices of one shape and block size, with zeros stored where only the other is."""
+
+    def spgemm(self, first: Compressed, second: Compressed) -> Compressed:
+        """The product of two CSR matrices of one type, of 32 bits or more."""
+
+    def find_extremes(self, matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
+        """Raise or lower `out` to a CSR matrix's stored values, which have 32 or 64 bits."""
+
+    def count_by_column(self, matrix: Compressed) -> Array:
+        """A zero, and then the number of entries in each column of a CSR matrix."""
+
     def select(self, matrix: Compressed, deciding: Array, tol: float) -> Compressed:
         """The entries of a CSR matrix, less those at which ``abs(deciding) <= tol``."""
 

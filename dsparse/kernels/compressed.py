@@ -89,14 +89,6 @@ class Compressed:
         data, indices, indptr = (move(buffer, device) for buffer in self.buffers)
         return Compressed(data, indices, indptr, self.shape)
 
-    def block_rows(self) -> Array:
-        """The block row of each block."""
-        xp, dtype = self.xp, index_dtype(self.grid[0])
-        if self.device == "cpu":
-            return xp.repeat(xp.arange(self.grid[0], dtype=dtype), xp.diff(self.indptr))
-        blocks = xp.arange(self.nblocks, dtype=self.indptr.dtype)
-        return xp.searchsorted(self.indptr[1:], blocks, side="right").astype(dtype)
-
     def slice_rows(self, start: int, stop: int) -> "Compressed":
         """A view of rows that begin and end at a block's edge or the shape's. Synchronises."""
         if (start, stop) == (0, self.shape[0]):

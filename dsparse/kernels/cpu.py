@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import itertools
+import operator
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -11,12 +12,20 @@ import scipy.sparse
 
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
 from dsparse.kernels.devices import Array
-from dsparse.kernels.dtypes import DType, is_half, threshold, without_halves
+from dsparse.kernels.dtypes import DType, index_dtype, is_half, threshold, without_halves
 from dsparse.kernels.packed import Form, Prepared
 from dsparse.kernels.triplets import Triplets
 
 # A product converts this many of a matrix's values at a time, which stay in the cache.
 BAND_VALUES = 2**18
+_SCIPY_OPERATIONS: dict[np.ufunc, Any] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.not_equal: operator.ne,
+    np.maximum: lambda first, second: first.maximum(second),
+    np.minimum: lambda first, second: first.minimum(second),
+}
 
 
 def as_scipy(matrix: Compressed) -> Any:
@@ -159,6 +168,74 @@ def transpose(matrix: Compressed) -> Compressed:
     return _from_scipy(as_scipy(matrix).tocsc(), matrix.dtype, matrix.shape[::-1])
 
 
+def block_rows(matrix: Compressed) -> Array:
+    return np.repeat(
+        np.arange(matrix.grid[0], dtype=index_dtype(matrix.grid[0])), np.diff(matrix.indptr)
+    )
+
+
+def take_rows(matrix: Compressed, rows: Array) -> Compressed:
+    return _from_scipy(as_scipy(matrix)[rows], matrix.dtype, (len(rows), matrix.shape[1]))
+
+
+def take_columns(matrix: Compressed, columns: Array) -> Compressed:
+    result = as_scipy(matrix)[:, columns]
+    if not isinstance(columns, slice) and (columns[1:] < columns[:-1]).any():
+        result.sort_indices()
+    return _from_scipy(result, matrix.dtype, result.shape)
+
+
+def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
+    """SciPy adds the blocks' numbers, counted from 1: the first's real, the second's imaginary."""
+    left, right = (
+        scipy.sparse.csr_array((unit * np.arange(1, own.nblocks + 1), *own.buffers[1:]), own.grid)
+        for own, unit in ((first, 1 + 0j), (second, 1j))
+    )
+    union, aligned = left + right, []
+    for own, numbers in (first, union.data.real), (second, union.data.imag):
+        data = np.zeros((len(numbers), *own.blocksize), own.dtype)
+        data[numbers > 0] = own.data
+        aligned.append(Compressed(data, union.indices, union.indptr, own.shape))
+    return aligned[0], aligned[1]
+
+
+def combine(
+    first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
+) -> Compressed | None:
+    """SciPy's own elementwise operation, if it has one that agrees with NumPy's."""
+    common = np.result_type(first.dtype, second.dtype)
+    if ufunc not in _SCIPY_OPERATIONS or any(is_half(own.dtype) for own in (first, second)):
+        return None
+    if (
+        ufunc in (np.maximum, np.minimum)
+        and common.kind in "fc"
+        and any(np.isnan(own.data).any() for own in (first, second))
+    ):
+        return None
+    result = _SCIPY_OPERATIONS[ufunc](as_scipy(first), as_scipy(second))
+    if getattr(result, "blocksize", (1, 1)) != first.blocksize or result.dtype != dtype:
+        return None
+    return _from_scipy(result, dtype, first.shape)
+
+
+def spgemm(first: Compressed, second: Compressed) -> Compressed:
+    product = as_scipy(first) @ as_scipy(second)
+    product.sort_indices()
+    return _from_scipy(product, first.dtype, product.shape)
+
+
+def find_extremes(matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
+    better, values = np.maximum if is_largest else np.minimum, matrix.data.reshape(-1)
+    if axis == 0:
+        better.at(out, matrix.indices, values)
+    elif len(rows := np.flatnonzero(np.diff(matrix.indptr))):
+        out[rows] = better(out[rows], better.reduceat(values, matrix.indptr[rows]))
+
+
+def count_by_column(matrix: Compressed) -> Array:
+    return np.append(0, np.bincount(matrix.indices, minlength=matrix.shape[1]))
+
+
 def _is_large(values: Array, tol: float) -> Array:
     if values.dtype == bool and tol < 1:
         return values
@@ -204,7 +281,7 @@ def to_dense(matrix: Compressed, order: Literal["C", "F"], out: Array | None) ->
         as_scipy(scalars).toarray(out=_bits_of_halves(out))
     else:
         out[...] = 0
-        out[scalars.block_rows(), scalars.indices] = scalars.data.reshape(-1)
+        out[block_rows(scalars), scalars.indices] = scalars.data.reshape(-1)
     return out
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dsparse.kernels import cpu
 from dsparse.kernels.backend import Order, backend
-from dsparse.kernels.compressed import Compressed, Shape, block_grid, ceil_div
+from dsparse.kernels.compressed import Compressed, Shape, block_grid, ceil_div, empty
 from dsparse.kernels.devices import Array, device_of, namespace, namespace_of
 from dsparse.kernels.dtypes import DType, index_dtype, without_halves
 from dsparse.kernels.triplets import Triplets
@@ -13,6 +14,11 @@ from dsparse.kernels.triplets import Triplets
 
 def cast(values: Array, dtype: DType) -> Array:
     return values if values.dtype == dtype else backend(device_of(values)).cast(values, dtype)
+
+
+def block_rows(matrix: Compressed) -> Array:
+    """The block row of each block."""
+    return backend(matrix.device).block_rows(matrix)
 
 
 def count_stored(matrix: Compressed) -> int:
@@ -63,6 +69,18 @@ def select(matrix: Compressed, deciding: Array, tol: float = 0) -> Compressed:
     return _move_blocks(matrix, move, matrix.data, matrix.shape)
 
 
+def take(matrix: Compressed, blocks: Array, axis: int, size: int) -> Compressed:
+    """Block rows or block columns, in any order, which make `size` rows or columns."""
+    kernels, shape = (
+        backend(matrix.device),
+        (size, matrix.shape[1]) if axis == 0 else (matrix.shape[0], size),
+    )
+    if not (len(blocks) and matrix.nblocks):
+        return empty(shape, matrix.blocksize, matrix.dtype, matrix.device)
+    pick = kernels.take_columns if axis else kernels.take_rows
+    return _move_blocks(matrix, lambda scalars: pick(scalars, blocks), matrix.data, shape)
+
+
 def compress(matrix: Compressed, tol: float) -> Compressed:
     if matrix.is_scalar:
         return select(matrix, matrix.data.reshape(-1), tol)
@@ -73,6 +91,8 @@ def slice_columns(matrix: Compressed, start: int, stop: int) -> Compressed:
     """Columns that begin and end at a block's edge or the shape's. Synchronises."""
     if (start, stop) == (0, matrix.shape[1]):
         return matrix
+    if matrix.device == "cpu" and matrix.is_scalar:
+        return cpu.take_columns(matrix, slice(start, stop))
     first, last = (ceil_div(edge, matrix.blocksize[1]) for edge in (start, stop))
     kept = select(matrix, (matrix.indices >= first) & (matrix.indices < last))
     return Compressed(kept.data, kept.indices - first, kept.indptr, (kept.shape[0], stop - start))
@@ -89,7 +109,7 @@ def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
     indices = xp.empty(blocks, index_dtype(sum(piece.grid[1] for piece in pieces)))
     next_free, columns_before = xp.array(indptr)[:-1], 0
     for piece in pieces:
-        places = (next_free - piece.indptr[:-1])[piece.block_rows()] + xp.arange(piece.nblocks)
+        places = (next_free - piece.indptr[:-1])[block_rows(piece)] + xp.arange(piece.nblocks)
         data[places] = piece.data
         indices[places] = piece.indices.astype(indices.dtype, copy=False) + columns_before
         next_free += xp.diff(piece.indptr)
@@ -128,7 +148,7 @@ def _sort_blocks(blocks: Triplets) -> Compressed:
 
 def to_triplets(matrix: Compressed) -> Triplets:
     values = matrix.data.reshape(-1) if matrix.is_scalar else matrix.data
-    return Triplets(values, matrix.block_rows(), matrix.indices, matrix.shape)
+    return Triplets(values, block_rows(matrix), matrix.indices, matrix.shape)
 
 
 def canonicalize(matrix: Compressed) -> Compressed:
@@ -150,11 +170,11 @@ def canonicalize(matrix: Compressed) -> Compressed:
 
 
 def coordinates(
-    block_rows: Array, block_columns: Array, height: int, width: int
+    rows_of_blocks: Array, block_columns: Array, height: int, width: int
 ) -> tuple[Array, Array]:
     """The row and the column of each value of some blocks; they broadcast to (blocks, r, c)."""
-    xp = namespace_of(block_rows)
-    rows = block_rows.astype(np.int64)[:, None, None] * height + xp.arange(height)[:, None]
+    xp = namespace_of(rows_of_blocks)
+    rows = rows_of_blocks.astype(np.int64)[:, None, None] * height + xp.arange(height)[:, None]
     return rows, block_columns.astype(np.int64)[:, None, None] * width + xp.arange(width)
 
 

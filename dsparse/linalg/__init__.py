@@ -6,6 +6,7 @@ from dsparse.linalg.eigsh import eigsh
 from dsparse.linalg.gmres import gmres
 from dsparse.linalg.interface import aslinearoperator
 from dsparse.linalg.lsqr import lsqr
+from dsparse.linalg.norm import norm
 from dsparse.linalg.solution import ConvergenceError, Solution
 from dsparse.linalg.svds import svds
 
@@ -18,5 +19,6 @@ __all__ = [
     "eigsh",
     "gmres",
     "lsqr",
+    "norm",
     "svds",
 ]

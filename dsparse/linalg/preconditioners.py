@@ -19,7 +19,7 @@ from dsparse.resident.spmd import Split
 def _rows_of_diagonal_blocks(part: local.SparseArray, first_row: int) -> Array:
     """Each stored row's values in its block on the diagonal."""
     storage, side = part.storage, part.blocksize[0]
-    block_rows = storage.block_rows()
+    block_rows = structure.block_rows(storage)
     found = storage.xp.flatnonzero(storage.indices - first_row // side == block_rows)
     blocks = storage.xp.zeros((storage.grid[0], side, side), storage.dtype)
     blocks[block_rows[found]] = storage.data[found]

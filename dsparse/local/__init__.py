@@ -1,6 +1,7 @@
 """Eager sparse arrays on one device, with no Dask. Every partition is one of these."""
 
 from dsparse.local import gallery
+from dsparse.local.bands import diags, eye
 from dsparse.local.build import (
     asarray,
     coo_to_dense,
@@ -9,8 +10,10 @@ from dsparse.local.build import (
     from_csc,
     from_csr,
     from_map,
+    hstack,
     read_mtx,
     sparse_vector,
+    vstack,
 )
 from dsparse.local.matrix import SparseArray, spmv
 from dsparse.local.vector import SparseVector, spvv
@@ -20,14 +23,18 @@ __all__ = [
     "SparseVector",
     "asarray",
     "coo_to_dense",
+    "diags",
+    "eye",
     "from_bsr",
     "from_coo",
     "from_csc",
     "from_csr",
     "from_map",
     "gallery",
+    "hstack",
     "read_mtx",
     "sparse_vector",
     "spmv",
     "spvv",
+    "vstack",
 ]

@@ -1,44 +1,29 @@
-"""What the eager and the lazy arrays have in common, on top of a few steps that each provides."""
+"""The matrix's API, written once on top of a few steps that the eager and the lazy one provide."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
-from dsparse.kernels.compressed import Shape
-from dsparse.kernels.devices import Device
-from dsparse.kernels.dtypes import DType
-from dsparse.local.checks import check_blocksize, check_choice
+import numpy as np
+
+from dsparse.kernels import arithmetic
+from dsparse.kernels.compressed import Compressed, Shape, block_grid
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType, product_dtype
+from dsparse.local import elementwise, indexing, pictures, reductions
+from dsparse.local.checks import check_blocksize, check_choice, check_count
+from dsparse.local.operands import as_operand
+from dsparse.local.sparse import Sparse
 
 
-class Sparse:
-    """A sparse matrix or vector. It never turns dense by accident."""
+def _method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
+    def method(self: "Matrix", *others: Any) -> Any:
+        if len(others) != ufunc.nin - 1:
+            raise TypeError(f"{ufunc.__name__} takes {ufunc.nin - 1} arguments, not {len(others)}")
+        return elementwise.apply(ufunc, self, *((*others, self) if reflected else (self, *others)))
 
-    shape: tuple[int, ...]
-    dtype: DType
-    device: Device
-
-    # NumPy, CuPy and Dask then leave `x @ A` to us.
-    __array_ufunc__ = None
-    __array_priority__ = 1000
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def _summary(self) -> str:
-        return f"shape={self.shape}, dtype={self.dtype}, device={self.device}"
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError("a sparse array is not made dense implicitly; call toarray()")
-
-    def __add__(self, other: Any) -> NoReturn:
-        raise TypeError("sums with a sparse array are not supported; for a dense one use toarray()")
-
-    __radd__ = __sub__ = __rsub__ = __add__
-
-    def __eq__(self, other: object) -> NoReturn:
-        raise TypeError("comparisons with a sparse array are not supported; compare toarray()")
-
-    __hash__ = object.__hash__
+    method.__doc__ = f"NumPy's `{ufunc.__name__}` of each element, where that keeps zero at zero."
+    return method
 
 
 class Matrix(Sparse, ABC):
@@ -71,6 +56,61 @@ class Matrix(Sparse, ABC):
     def _reblock(self, blocksize: Shape) -> Self:
         """The same matrix as this one, which is stored by rows, in other blocks."""
 
+    @abstractmethod
+    def astype(self, dtype: Any) -> Self: ...
+
+    @abstractmethod
+    def diagonal(self, k: int = 0) -> Any: ...
+
+    @abstractmethod
+    def map_storage(
+        self, function: Callable[..., Compressed], *operands: Any, **changes: Any
+    ) -> Self:
+        """``function(storage, *operands)`` on the stored rows, which it must keep.
+
+        An operand that is a matrix, `ByRows` or `Whole` is brought to those rows. `changes` tell a
+        lazy matrix its new `dtype` or `columns`.
+        """
+
+    @abstractmethod
+    def reduce_storage(self, reduction: reductions.Reduction, axis: int | None) -> Any:
+        """Along an axis of the storage."""
+
+    @abstractmethod
+    def index_array(self, key: Any) -> Array:
+        """An index, as an array that can be read now."""
+
+    @abstractmethod
+    def take_block_rows(self, blocks: indexing.Places, size: int) -> Self:
+        """`size` stored rows: a range of rows, or an array of block rows."""
+
+    @abstractmethod
+    def as_vector(self, axis: int) -> Any:
+        """The sparse vector of a matrix that has the size 1 along `axis`."""
+
+    @abstractmethod
+    def above(self, others: Sequence[Self]) -> Self:
+        """Matrices by rows, of one type and block size, stacked below this one."""
+
+    @abstractmethod
+    def _times_dense(self, x: Any) -> Any: ...
+
+    @abstractmethod
+    def _times_sparse(self, other: Self, dtype: DType, blocksize: Shape) -> Self: ...
+
+    @abstractmethod
+    def _count_in_bins(self, sides: Shape, grid: Shape) -> Array:
+        """Of the storage."""
+
+    @property
+    @abstractmethod
+    def _cuts(self) -> tuple[Sequence[int], Sequence[int]]:
+        """The boundaries between partitions, along the rows and along the columns."""
+
+    @abstractmethod
+    def _facts(self) -> dict[str, Any]:
+        """What is known without computing anything, beyond the shape and the types."""
+
     def tobsr(self, blocksize: int | Shape) -> Self:
         """The matrix in blocks of any size; 3 is (3, 3). The zeros that fill them are stored."""
         checked = check_blocksize(blocksize)
@@ -102,3 +142,143 @@ class Matrix(Sparse, ABC):
     def _summary(self) -> str:
         blocks = "" if self.blocksize == (1, 1) else f", blocksize={self.blocksize}"
         return f"{super()._summary()}, format={self.format}{blocks}"
+
+    def _repr_html_(self) -> str:
+        blocks = "" if self.blocksize == (1, 1) else " {}x{}".format(*self.blocksize)
+        facts = {"shape": "{:,} x {:,}".format(*self.shape), "format": self.format + blocks}
+        facts |= {"dtype": str(self.dtype), "device": self.device} | self._facts()
+        return pictures.summary_html(repr(self).partition("<")[0], facts, self.shape, self._cuts)
+
+    def spy(self, bins: int = 128) -> pictures.Spy:
+        """A picture of where the nonzeros lie, in up to `bins` by `bins`. Not lazy."""
+        if check_count(bins, "bins", 1) > pictures.MOST_BINS:
+            raise ValueError(f"bins must be at most {pictures.MOST_BINS}, not {bins}")
+        sides = pictures.bin_sides(self.shape, bins)
+        grid = block_grid(self.shape, sides)
+        if self.is_transposed:
+            counts = self._count_in_bins(sides[::-1], grid[::-1]).T
+        else:
+            counts = self._count_in_bins(sides, grid)
+        return pictures.Spy(counts, sides, self.shape, self._cuts)
+
+    def __matmul__(self, other: Any) -> Any:
+        """With a sparse matrix or vector the result is sparse, and stores no zeros."""
+        if not isinstance(other, Sparse):
+            return self._times_dense(other)
+        right: Any = other if other.ndim == 2 else other.as_column()  # type: ignore[attr-defined]
+        elementwise.check_partner(self, right)
+        if self.shape[1] != right.shape[0]:
+            raise ValueError(f"the shapes {self.shape} and {other.shape} cannot be multiplied")
+        dtype = product_dtype((self.dtype, right.dtype), "", None)
+        if other.ndim == 1:
+            return self._times_sparse(right, dtype, (1, 1)).as_vector(1)
+        both_blocked = (1, 1) not in (self.blocksize, right.blocksize)
+        blocksize = (self.blocksize[0], right.blocksize[1]) if both_blocked else (1, 1)
+        if self.is_transposed and right.is_transposed:
+            return right.T._times_sparse(self.T, dtype, blocksize[::-1]).T
+        return self._times_sparse(right, dtype, blocksize)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        if isinstance(other, Sparse):
+            return self.T @ other
+        return (self.T @ as_operand(other, "x").T).T
+
+    def dot(self, other: Any) -> Any:
+        return self @ other
+
+    def transpose(self) -> Self:
+        return self.T
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+        if method != "__call__" or options:
+            raise TypeError(f"of {ufunc.__name__}, only a plain call is supported on sparse arrays")
+        if ufunc is np.matmul:
+            return self @ operands[1] if operands[0] is self else self.__rmatmul__(operands[0])
+        return elementwise.apply(ufunc, self, *operands)
+
+    __add__, __radd__ = _method(np.add), _method(np.add, True)
+    __sub__, __rsub__ = _method(np.subtract), _method(np.subtract, True)
+    __mul__ = __rmul__ = multiply = _method(np.multiply)
+    __truediv__, __rtruediv__ = _method(np.divide), _method(np.divide, True)
+    __pow__ = power = _method(np.power)
+    __neg__, __abs__ = _method(np.negative), _method(np.absolute)
+    __eq__, __ne__ = _method(np.equal), _method(np.not_equal)
+    __lt__, __le__ = _method(np.less), _method(np.less_equal)
+    __gt__, __ge__ = _method(np.greater), _method(np.greater_equal)
+    __and__, __or__, __xor__ = map(_method, (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
+    __hash__ = object.__hash__
+    maximum, minimum = _method(np.maximum), _method(np.minimum)
+    sqrt, log1p, expm1, sign = map(_method, (np.sqrt, np.log1p, np.expm1, np.sign))
+    floor, ceil, rint, trunc = map(_method, (np.floor, np.ceil, np.rint, np.trunc))
+    sin, tan, arcsin, arctan = map(_method, (np.sin, np.tan, np.arcsin, np.arctan))
+    sinh, tanh, arcsinh, arctanh = map(_method, (np.sinh, np.tanh, np.arcsinh, np.arctanh))
+    deg2rad, rad2deg = _method(np.deg2rad), _method(np.rad2deg)
+
+    @property
+    def real(self) -> Self:
+        return self.map_storage(
+            arithmetic.part_of, "real", dtype=np.empty(0, self.dtype).real.dtype
+        )
+
+    @property
+    def imag(self) -> Self:
+        return self.map_storage(
+            arithmetic.part_of, "imag", dtype=np.empty(0, self.dtype).real.dtype
+        )
+
+    def sum(
+        self, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    ) -> Any:
+        """Floating values are added in 64 bits, and integers give 64 bits."""
+        return reductions.total(self._without(out), axis, dtype, keepdims)
+
+    def mean(
+        self, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+    ) -> Any:
+        return reductions.mean(self._without(out), axis, dtype, keepdims)
+
+    def var(
+        self,
+        axis: Any = None,
+        dtype: Any = None,
+        out: None = None,
+        ddof: float = 0,
+        keepdims: bool = False,
+    ) -> Any:
+        return reductions.variance(self._without(out), axis, dtype, ddof, keepdims)
+
+    def max(self, axis: Any = None, out: None = None, keepdims: bool = False) -> Any:
+        """A dense result, even along an axis. The zeros that are not stored count too."""
+        return reductions.extreme(self._without(out), axis, keepdims, is_largest=True)
+
+    def min(self, axis: Any = None, out: None = None, keepdims: bool = False) -> Any:
+        """As `max`."""
+        return reductions.extreme(self._without(out), axis, keepdims, is_largest=False)
+
+    def _without(self, out: None) -> Self:
+        """`np.sum(A)` and its kin pass ``out=None``."""
+        if out is not None:
+            raise TypeError("out= is not supported in reductions")
+        return self
+
+    def trace(self, offset: int = 0) -> Any:
+        return self.diagonal(offset).sum()
+
+    def __getitem__(self, key: Any) -> Any:
+        """Rows and columns, by integers, slices, integer arrays or masks.
+
+        A Dask array as an index is computed at once, since it decides the shape. BSR stays BSR if
+        whole blocks are taken.
+
+        >>> A = ds.local.asarray([[1, 0, 2], [0, 3, 0]])
+        >>> A[::-1, [True, False, True]].toarray()
+        array([[0, 0],
+               [1, 2]])
+        """
+        return indexing.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise TypeError("a sparse array is immutable, so assignment is not supported")
+
+    def __iter__(self) -> NoReturn:
+        raise TypeError("iterating over a sparse array is not supported; index it, or use A @ x")

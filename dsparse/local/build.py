@@ -5,7 +5,7 @@ that the data came from. Those with `copy=` may keep the given buffers if it is 
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -19,17 +19,17 @@ from dsparse.kernels.devices import Array, Device, device_of, move
 from dsparse.kernels.dtypes import value_dtype
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import checks
-from dsparse.local.base import Sparse
 from dsparse.local.dense import room_for
 from dsparse.local.matrix import SparseArray
+from dsparse.local.sparse import Sparse
+from dsparse.local.stacking import stack
 from dsparse.local.vector import SparseVector
 
 
 def _gather(data: Any, *indices: Any, dtype: Any, device: Device | None) -> list[Array]:
     """The buffers on one device, with the values in their final type."""
     arrays = [checks.as_array(array) for array in (data, *indices)]
-    if device is None:
-        device = "cuda" if "cuda" in map(device_of, arrays) else "cpu"
+    device = checks.device_among(arrays) if device is None else device
     own_dtype = value_dtype(arrays[0].dtype)
     arrays[0] = structure.cast(arrays[0], own_dtype if dtype is None else value_dtype(dtype))
     return [move(array, checks.check_device(device)) for array in arrays]
@@ -225,6 +225,16 @@ def build_rows(
             f"fn({start}, {stop}) must return the shape {(stop - start, columns)}, not {rows.shape}"
         )
     return rows
+
+
+def vstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> SparseArray:
+    """Matrices one below the other. BSR stays BSR if the blocks agree and line up."""
+    return stack(blocks, 0, asarray, format, dtype)
+
+
+def hstack(blocks: Iterable[Any], format: str | None = None, dtype: Any = None) -> SparseArray:
+    """Matrices side by side, as `vstack`."""
+    return stack(blocks, 1, asarray, format, dtype)
 
 
 def _is_foreign_sparse(obj: Any) -> bool:

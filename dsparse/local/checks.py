@@ -2,6 +2,7 @@
 
 import numbers
 import operator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,10 @@ def check_device(device: Any) -> Device:
             'extra cuda12 or cuda13, or pass device="cpu"'
         )
     return device
+
+
+def device_among(arrays: Iterable[Any]) -> Device:
+    return "cuda" if "cuda" in map(device_of, arrays) else "cpu"
 
 
 def as_array(value: Any) -> Array:

@@ -1,21 +1,29 @@
 """The eager matrix, and its products with dense operands."""
 
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse
 
-from dsparse.kernels import dtypes, structure
+from dsparse.kernels import arithmetic, dtypes, structure
 from dsparse.kernels.backend import Order, backend
-from dsparse.kernels.compressed import Compressed, Shape, diagonal_size
+from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, stack_rows
 from dsparse.kernels.devices import Array, Device, move, synchronize
+from dsparse.kernels.dtypes import DType
 from dsparse.kernels.packed import Form, Prepared, summarize
 from dsparse.local import checks
 from dsparse.local.base import Matrix
 from dsparse.local.dense import room_for
-from dsparse.local.operands import as_operand, check_product
+from dsparse.local.indexing import Places
+from dsparse.local.operands import ByRows, Whole, as_operand, check_product, on_device
+from dsparse.local.pictures import count_in_bins
 from dsparse.local.product import multiply
+from dsparse.local.reductions import Reduction
+
+if TYPE_CHECKING:
+    from dsparse.local.vector import SparseVector
 
 
 class SparseArray(Matrix):
@@ -172,19 +180,23 @@ class SparseArray(Matrix):
             _export(storage.indptr, storage.nblocks, base, indptr_dtype, "indptr_dtype"),
         )
 
-    def to_scipy(self) -> Any:
-        """A copy as a SciPy array. Halves become float32, and blocks that overhang become CSR."""
+    def to_scipy(self, copy: bool = True) -> Any:
+        """A SciPy array. Halves become float32, and blocks that overhang become CSR.
+
+        Without `copy` it shares what buffers it can, which must not be changed.
+        """
         source = self.astype(dtypes.without_halves(self.dtype)).storage
         if any(source.overhang):
             source = structure.reblock(source, (1, 1))
         data, indices, indptr = (move(buffer, "cpu") for buffer in source.buffers)
         kind = scipy.sparse.csr_array if source.is_scalar else scipy.sparse.bsr_array
         buffers = data.reshape(-1) if source.is_scalar else data, indices, indptr
-        result = kind(buffers, source.shape, copy=self.device == "cpu")
+        result = kind(buffers, source.shape, copy=copy and self.device == "cpu")
+        result.has_canonical_format = True
         return result.T if self.is_transposed else result
 
-    def to_cupy(self) -> Any:
-        """A copy as a CuPy CSR or CSC matrix: CuPy has no BSR. Halves become float32."""
+    def to_cupy(self, copy: bool = True) -> Any:
+        """A CuPy CSR or CSC matrix, since CuPy has no BSR. The rest is as `to_scipy`."""
         source = self.to_device("cuda").astype(dtypes.without_halves(self.dtype))
         if source.dtype.kind in "iu":
             raise TypeError(f"CuPy's sparse matrices cannot hold {self.dtype}; use astype() first")
@@ -192,7 +204,7 @@ class SparseArray(Matrix):
 
         scalars = SparseArray(structure.reblock(source.storage, (1, 1)))
         buffers = scalars.buffers(index_dtype=np.int32, indptr_dtype=np.int32)
-        result = cupyx.scipy.sparse.csr_matrix(buffers, scalars.shape, copy=True)
+        result = cupyx.scipy.sparse.csr_matrix(buffers, scalars.shape, copy=copy)
         return result.T if self.is_transposed else result
 
     def _form_for(self, x: Any) -> tuple[Form, bool]:
@@ -209,11 +221,60 @@ class SparseArray(Matrix):
             return backwards.form, True
         return self.storage, self.is_transposed
 
-    def __matmul__(self, x: Any) -> Array:
+    def _times_dense(self, x: Any) -> Array:
         return spmv(self, x)
 
-    def __rmatmul__(self, x: Any) -> Array:
-        return spmv(self.T, as_operand(x, "x").T).T
+    def _times_sparse(self, other: "SparseArray", dtype: DType, blocksize: Shape) -> "SparseArray":
+        return SparseArray(
+            arithmetic.multiply(self.tocsr().storage, other.tocsr().storage, dtype, blocksize)
+        )
+
+    def map_storage(
+        self, function: Callable[..., Compressed], *operands: Any, **changes: Any
+    ) -> "SparseArray":
+        def unwrap(operand: Any) -> Any:
+            if isinstance(operand, ByRows | Whole):
+                return on_device(operand.array, "an operand", self.device)
+            return operand.storage if isinstance(operand, SparseArray) else operand
+
+        return self._with(function(self.storage, *map(unwrap, operands)))
+
+    def map_partitions(
+        self, fn: Callable[..., Any], *args: Any, meta: Any = None, **kwargs: Any
+    ) -> Any:
+        """``fn(A, *args, **kwargs)``: a local matrix is its own only partition."""
+        return fn(self.tobsr(self.blocksize), *args, **kwargs)
+
+    def reduce_storage(self, reduction: Reduction, axis: int | None) -> Array:
+        return reduction.values(reduction.partial(self.storage, axis), axis)
+
+    def index_array(self, key: Any) -> Array:
+        return move(checks.as_array(key), self.device)
+
+    def take_block_rows(self, blocks: Places, size: int) -> "SparseArray":
+        if isinstance(blocks, range):
+            return self._with(self.storage.slice_rows(blocks.start, blocks.stop))
+        return self._with(structure.take(self.storage, blocks, 0, size))
+
+    def as_vector(self, axis: int) -> "SparseVector":
+        from dsparse.local.vector import SparseVector
+
+        return SparseVector((self.T if axis else self).tocsr())
+
+    def above(self, others: Sequence["SparseArray"]) -> "SparseArray":
+        return SparseArray(stack_rows([matrix.storage for matrix in (self, *others)]))
+
+    def _count_in_bins(self, sides: Shape, grid: Shape) -> Array:
+        return count_in_bins(self.storage, 0, sides, grid)
+
+    @property
+    def _cuts(self) -> tuple[Sequence[int], Sequence[int]]:
+        return (), ()
+
+    def _facts(self) -> dict[str, Any]:
+        facts = {"nnz": f"{self.nnz:,}", "bytes": f"{self.nbytes:,}"}
+        prepared = self._prepared[self.is_transposed]
+        return facts | ({"prepared": prepared.layout} if prepared else {})
 
 
 def _export(indices: Array, largest: int, base: int, dtype: Any, name: str) -> Array:

@@ -1,18 +1,33 @@
-"""The rules on the operands of a product, for eager and lazy arrays alike. They read no element."""
+"""The rules on operands, for eager and lazy arrays alike. They read no element."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dsparse.kernels.devices import Array, Device, device_of, move
 from dsparse.kernels.dtypes import DType, product_dtype
-from dsparse.local.base import Sparse
+from dsparse.local.sparse import Sparse
+
+
+class ByRows(NamedTuple):
+    """A dense operand, of which each partition needs only its own rows."""
+
+    array: Any
+
+
+class Whole(NamedTuple):
+    """A dense operand, all of which each partition needs."""
+
+    array: Any
 
 
 def as_operand(value: Any, name: str) -> Any:
     """A dense array of any library as it is, and a sequence as a NumPy array."""
     if isinstance(value, Sparse) or hasattr(value, "tocsr"):
-        raise TypeError(f"{name} must be dense, not {type(value).__name__}; use {name}.toarray()")
+        raise TypeError(
+            f"{name} must be dense, not {type(value).__name__}; use toarray(), or asarray to make "
+            "it a dsparse array for an operator"
+        )
     return value if hasattr(value, "dtype") else np.asarray(value)
 
 

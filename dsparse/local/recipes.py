@@ -48,7 +48,7 @@ class Recipe:
         rows, columns = self.pattern(xp.arange(first, last))
         grid = block_grid(shape, self.blocksize)
         merged = structure.assemble(Triplets(xp.ones(len(rows), bool), rows - first, columns, grid))
-        block_rows = merged.block_rows().astype(np.int64) + first
+        block_rows = structure.block_rows(merged).astype(np.int64) + first
         places = structure.coordinates(block_rows, merged.indices, height, width)
         data = structure.cast(self.values(*places, dtype), dtype)
         return Compressed(data, merged.indices, merged.indptr, shape)

@@ -8,9 +8,10 @@ import scipy.sparse
 from dsparse.kernels.backend import backend
 from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.dtypes import product_dtype
-from dsparse.local.base import Sparse
+from dsparse.local.base import Matrix
 from dsparse.local.matrix import SparseArray
 from dsparse.local.operands import as_operand, check_operand, on_device
+from dsparse.local.sparse import Sparse
 
 
 class SparseVector(Sparse):
@@ -70,8 +71,12 @@ class SparseVector(Sparse):
         row = self.row.to_scipy()
         return scipy.sparse.csr_array((row.data, row.indices, np.array(row.indptr)), self.shape)
 
+    def as_column(self) -> SparseArray:
+        """The matrix of one column."""
+        return self.row.T.tocsr()
+
     def __matmul__(self, y: Any) -> Array:
-        return spvv(self, y)
+        return NotImplemented if isinstance(y, Matrix) else spvv(self, y)
 
     __rmatmul__ = __matmul__
 

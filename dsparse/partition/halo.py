@@ -108,7 +108,7 @@ def request(part: Split, stretch: slice, owner_start: int) -> Array:
 
 def pack(x: Array, wanted: Array) -> Array:
     packed = on_device(x, "x", device_of(wanted)).take(wanted, axis=0)
-    # distributed cannot send a CuPy array of bfloat16.
+    # Transports know no bfloat16.
     return structure.cast(packed, without_halves(packed.dtype))
 
 

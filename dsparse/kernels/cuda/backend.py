@@ -5,24 +5,33 @@ from dsparse.kernels.cuda.compress import count, count_by_block, select
 from dsparse.kernels.cuda.dense import diagonal, from_dense, to_dense, triplets_to_dense
 from dsparse.kernels.cuda.packing import prepare
 from dsparse.kernels.cuda.products import multiply
-from dsparse.kernels.cuda.sorting import assemble, transpose
+from dsparse.kernels.cuda.rows import align, block_rows, find_extremes, take_columns, take_rows
+from dsparse.kernels.cuda.sorting import assemble, count_by_column, transpose
+from dsparse.kernels.cuda.spgemm import spgemm
 from dsparse.kernels.cuda.spvv import spvv
 from dsparse.kernels.cuda.values import add, cast, conjugate, digest
 
 __all__ = [
     "add",
+    "align",
     "assemble",
+    "block_rows",
     "cast",
     "conjugate",
     "count",
     "count_by_block",
+    "count_by_column",
     "diagonal",
     "digest",
+    "find_extremes",
     "from_dense",
     "multiply",
     "prepare",
     "select",
+    "spgemm",
     "spvv",
+    "take_columns",
+    "take_rows",
     "to_blocks",
     "to_dense",
     "to_scalars",

@@ -37,7 +37,6 @@ def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compre
 
 
 def count_by_column(matrix: Compressed) -> Array:
-    """A zero, and then the number of entries in each column of a CSR matrix."""
     counts = cupy.zeros(matrix.shape[1] + 1, matrix.indptr.dtype)
     _count_entries(ctas_for(matrix.nblocks), matrix.indices, matrix.nblocks, counts)
     return counts

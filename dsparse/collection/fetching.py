@@ -1,0 +1,102 @@
+"""Graphs that take rows from other partitions: for indexing, and for sparse times sparse."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from dsparse.collection import exchange
+from dsparse.collection.dense import hold
+from dsparse.collection.parts import Parts, Ref
+from dsparse.kernels.compressed import Shape, ceil_div
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType
+from dsparse.partition import bounds as boundaries
+from dsparse.partition import fetch, pieces
+from dsparse.partition.bounds import Bounds
+
+# With more pairs of partitions than this, it pays to find out first which of them meet.
+MOST_BLIND_PAIRS = 256
+
+
+def slice_rows(parts: Parts, old: Bounds, rows: range) -> tuple[Parts, Bounds]:
+    shares = list(boundaries.overlaps(old, rows.start, rows.stop)) or [(0, 0, 0)]
+    taken = Parts.run(
+        pieces.cut_rows, [(Ref(parts, part), start, stop) for part, start, stop in shares]
+    )
+    return taken, boundaries.from_lengths(stop - start for _, start, stop in shares)
+
+
+def take_rows(
+    parts: Parts, old: Bounds, height: int, blocks: Array, size: int
+) -> tuple[Parts, Bounds]:
+    """The block rows `blocks`, which make `size` rows. Ascending ones stay on their workers."""
+    starts = np.array([ceil_div(edge, height) for edge in old[:-1]])
+    owners: Array = np.searchsorted(starts, blocks, side="right") - 1
+    own = blocks - starts[owners]
+    if (np.diff(owners) >= 0).all():
+        used, firsts = np.unique(owners, return_index=True)
+        new = (*(firsts * height).tolist(), size)
+        wanted = hold(np.split(own, firsts[1:])).refs()
+        operands = zip(used.tolist(), wanted, boundaries.lengths(new), strict=True)
+        return Parts.run(
+            fetch.take_rows, [(Ref(parts, part), *rest) for part, *rest in operands]
+        ), new
+
+    new = boundaries.even(size, min(parts.count, len(blocks)), height)
+    links, wanted_blocks, orders = [], [], []
+    for reader, (start, stop) in enumerate(boundaries.ranges(new)):
+        mine = slice(start // height, ceil_div(stop, height))
+        by_owner = np.argsort(owners[mine], kind="stable")
+        used, firsts = np.unique(owners[mine][by_owner], return_index=True)
+        links += [(reader, owner) for owner in used.tolist()]
+        wanted_blocks += np.split(own[mine][by_owner], firsts[1:])
+        orders.append(np.argsort(by_owner))
+    requests = zip(links, hold(wanted_blocks).refs(), strict=True)
+    parcels = Parts.run(fetch.take_rows, [(Ref(parts, owner), ref) for (_, owner), ref in requests])
+    inboxes = _by_reader(links, parcels, len(orders))
+    calls = zip(inboxes, hold(orders).refs(), boundaries.lengths(new), strict=True)
+    return Parts.run(fetch.join_in_order, list(calls)), new
+
+
+def _by_reader(links: Sequence[tuple[int, int]], parcels: Parts, count: int) -> list[list[Ref]]:
+    inboxes: list[list[Ref]] = [[] for _ in range(count)]
+    for (reader, _), parcel in zip(links, parcels.refs(), strict=True):
+        inboxes[reader].append(parcel)
+    return inboxes
+
+
+def multiply(
+    left: Parts, right: Parts, right_bounds: Bounds, dtype: DType, blocksize: Shape
+) -> Parts:
+    """Both are CSR. Each partition of `left` fetches only the rows of `right` that it meets."""
+    if right.count == 1:
+        return left.map(fetch.multiply, Ref(right, 0), dtype, blocksize)
+    needs = left.map(fetch.columns_in_use)
+    links = list(itertools.product(range(left.count), range(right.count)))
+    if len(links) > MOST_BLIND_PAIRS:
+        found = needs.map(fetch.owners, bounds=right_bounds).gather()
+        links = [(reader, owner) for reader, owners in enumerate(found) for owner in owners or [0]]
+    ranges = boundaries.ranges(right_bounds)
+    requests = Parts.run(
+        fetch.request, [(Ref(needs, reader), *ranges[owner]) for reader, owner in links]
+    )
+    calls = [
+        (Ref(right, owner), ref) for (_, owner), ref in zip(links, requests.refs(), strict=True)
+    ]
+    inboxes = _by_reader(links, Parts.run(fetch.take_rows, calls), left.count)
+    operands = zip(left.refs(), needs.refs(), inboxes, strict=True)
+    return Parts.run(fetch.multiply_fetched, [(*call, dtype, blocksize) for call in operands])
+
+
+def multiply_transposed(
+    left: Parts, right: Parts, new: Bounds, dtype: DType, blocksize: Shape
+) -> Parts:
+    """``left.T @ right``, for matrices with the same rows. Only sums move, never the factors."""
+    calls = list(zip(left.refs(), right.refs(), strict=True))
+    terms = Parts.run(fetch.multiply_transposed, calls, dtype=dtype, blocksize=blocksize)
+    sums = [
+        Ref(exchange.add_up(terms.map(pieces.cut_rows, *rows), fetch.add), 0)
+        for rows in boundaries.ranges(new)
+    ]
+    return Parts.gathered(sums)

@@ -1,0 +1,100 @@
+"""Elementwise operations and products of `Compressed` matrices, written once for both devices."""
+
+from typing import Any
+
+import numpy as np
+
+from dsparse.kernels import cpu, structure
+from dsparse.kernels.backend import backend
+from dsparse.kernels.compressed import Compressed, Shape, empty
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType, is_half
+
+_LOGICAL = np.logical_and, np.logical_or, np.logical_xor
+
+
+def _truth(operand: Any) -> Any:
+    return structure.cast(operand, np.dtype(bool)) if np.ndim(operand) else bool(operand)
+
+
+def _call(ufunc: np.ufunc, dtype: DType, matrix: Compressed, *operands: Any) -> Compressed:
+    """`matrix` with the values that `ufunc` gives. Halves are computed in float32."""
+    widened = [
+        structure.cast(item, np.dtype("f4")) if np.ndim(item) and is_half(item.dtype) else item
+        for item in operands
+    ]
+    if ufunc in _LOGICAL:  # CuPy's take no complex values
+        widened = [_truth(item) for item in widened]
+    function = ufunc if matrix.device == "cpu" else getattr(matrix.xp, ufunc.__name__)
+    with np.errstate(all="ignore"):
+        return matrix.with_data(structure.cast(function(*widened), dtype))
+
+
+def _with_clean_edges(matrix: Compressed) -> Compressed:
+    """Zeros again where the new blocks overhang the shape, since 0 * inf is not."""
+    (extra_rows, extra_columns), (height, width) = matrix.overhang, matrix.blocksize
+    if not (extra_rows or extra_columns):
+        return matrix
+    data = matrix.xp.array(matrix.data)
+    data[int(matrix.indptr[-2]) :, height - extra_rows :] = 0
+    data[
+        matrix.xp.flatnonzero(matrix.indices == matrix.grid[1] - 1), :, width - extra_columns :
+    ] = 0
+    return matrix.with_data(data)
+
+
+def with_scalars(
+    matrix: Compressed, ufunc: np.ufunc, dtype: DType, scalars: tuple[Any, ...]
+) -> Compressed:
+    """`scalars` are the operands, with None in the matrix's place. False is never stored."""
+    operands = (matrix.data if scalar is None else scalar for scalar in scalars)
+    result = _call(ufunc, dtype, matrix, *operands)
+    result = _with_clean_edges(result) if len(scalars) > 1 and matrix.nblocks else result
+    return structure.compress(result, 0) if dtype.kind == "b" else result
+
+
+def at_entries(matrix: Compressed, dense: Array) -> Array:
+    """The elements of a 2-D array that broadcasts to the shape, at each stored value."""
+    by_row, by_column = (size != 1 for size in dense.shape)
+    if not (by_row or by_column):
+        return dense[None]
+    if matrix.is_scalar and by_row != by_column:
+        places = structure.block_rows(matrix) if by_row else matrix.indices
+        return dense.reshape(-1).take(places).reshape(-1, 1, 1)
+    rows, columns = structure.coordinates(
+        structure.block_rows(matrix), matrix.indices, *matrix.blocksize
+    )
+    return dense[rows.clip(0, dense.shape[0] - 1), columns.clip(0, dense.shape[1] - 1)]
+
+
+def with_dense(matrix: Compressed, ufunc: np.ufunc, dtype: DType, dense: Array) -> Compressed:
+    """Only the stored values meet `dense`."""
+    if not matrix.nblocks:
+        return empty(matrix.shape, matrix.blocksize, dtype, matrix.device)
+    return _with_clean_edges(_call(ufunc, dtype, matrix, matrix.data, at_entries(matrix, dense)))
+
+
+def with_sparse(first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed) -> Compressed:
+    """For two matrices of one shape and block size. Zeros in the result are not stored."""
+    if first.device == "cpu" and (result := cpu.combine(first, ufunc, dtype, second)):
+        return result
+    if first.indices is not second.indices or first.indptr is not second.indptr:
+        first, second = backend(first.device).align(first, second)
+    return structure.compress(_call(ufunc, dtype, first, first.data, second.data), 0)
+
+
+def part_of(matrix: Compressed, name: str) -> Compressed:
+    """The "real" or the "imag" part."""
+    if matrix.dtype.kind == "c":
+        return matrix.with_data(getattr(matrix.data, name))
+    return matrix if name == "real" else matrix.with_data(matrix.xp.zeros_like(matrix.data))
+
+
+def multiply(first: Compressed, second: Compressed, dtype: DType, blocksize: Shape) -> Compressed:
+    """``first @ second``, in blocks of `blocksize`. Zeros in the result are not stored."""
+    if not (first.nblocks and second.nblocks):
+        return empty((first.shape[0], second.shape[1]), blocksize, dtype, first.device)
+    scalars = (structure.reblock(factor, (1, 1)) for factor in (first, second))
+    left, right = (factor.with_data(structure.cast(factor.data, dtype)) for factor in scalars)
+    product = structure.compress(backend(first.device).spgemm(left, right), 0)
+    return structure.reblock(product, blocksize)

@@ -1,0 +1,92 @@
+"""Picking rows and columns, joining two patterns, and the extremes of rows and columns."""
+
+from typing import Any
+
+import cupy
+
+from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.compress import select
+from dsparse.kernels.cuda.launch import Kernel
+from dsparse.kernels.cuda.marks import Marks
+from dsparse.kernels.cuda.sorting import transpose
+from dsparse.kernels.cuda.template import THREADS
+from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import index_dtype
+
+_list_rows = Kernel("rows.cu", "list_rows")
+_gather_rows = Kernel("rows.cu", "gather_rows")
+_mark_lone = Kernel("rows.cu", "mark_lone")
+_spread_over_union = Kernel("rows.cu", "spread_over_union")
+_find_extremes = Kernel("rows.cu", "find_extremes")
+
+
+def _on_tiles(
+    kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int
+) -> None:
+    tiles, cuts = cut_tiles(indptr, blocks, 8 * THREADS)
+    kernel(tiles, indptr, cuts, *arguments, **constants)
+
+
+def block_rows(matrix: Compressed) -> Array:
+    out = cupy.empty(matrix.nblocks, index_dtype(matrix.grid[0]))
+    _on_tiles(_list_rows, matrix.indptr, matrix.nblocks, out)
+    return out
+
+
+def take_rows(matrix: Compressed, rows: Array) -> Compressed:
+    """Synchronises."""
+    rows, indptr = cupy.ascontiguousarray(rows), cupy.zeros(len(rows) + 1, "i8")
+    indptr[1:] = (matrix.indptr[1:][rows] - matrix.indptr[rows]).cumsum()
+    entries = int(indptr[-1])
+    data, indices = (
+        cupy.empty((entries, 1, 1), matrix.dtype),
+        cupy.empty(entries, matrix.indices.dtype),
+    )
+    _on_tiles(_gather_rows, indptr, entries, *matrix.buffers, rows, data, indices)
+    return Compressed(data, indices, indptr, (len(rows), matrix.shape[1]))
+
+
+def take_columns(matrix: Compressed, columns: Array) -> Compressed:
+    """Synchronises."""
+    if not (columns[1:] > columns[:-1]).all():
+        wanted = cupy.unique(columns)
+        by_columns = transpose(take_columns(matrix, wanted))
+        return transpose(take_rows(by_columns, cupy.searchsorted(wanted, columns)))
+    is_wanted, labels = (
+        cupy.zeros(matrix.shape[1], bool),
+        cupy.empty(matrix.shape[1], matrix.indices.dtype),
+    )
+    is_wanted[columns], labels[columns] = True, cupy.arange(len(columns), dtype=labels.dtype)
+    kept = select(matrix, is_wanted.take(matrix.indices), 0)
+    return Compressed(
+        kept.data, labels.take(kept.indices), kept.indptr, (kept.shape[0], len(columns))
+    )
+
+
+def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
+    """Synchronises."""
+    bits = cupy.empty(ceil_div(second.nblocks, 32), "u4")
+    _on_tiles(_mark_lone, second.indptr, second.nblocks, second.indices, *first.buffers[1:], bits)
+    lone = Marks(bits)
+    blocks = first.nblocks + lone.total
+    if blocks == first.nblocks == second.nblocks:
+        return first, second
+    indptr = first.indptr + lone.ranks(len(first.indptr), index_dtype(blocks), of=second.indptr)
+    indices = cupy.empty(blocks, first.indices.dtype)
+    left, right = (cupy.empty((blocks, *first.blocksize), own.dtype) for own in (first, second))
+    turns = (first, second, left, right), (second, first, right, left)
+    for turn, (own, other, *outs) in enumerate(turns):
+        _on_tiles(
+            *(_spread_over_union, own.indptr, own.nblocks, own.data, own.indices, *other.buffers),
+            *(*lone.arrays, *outs, indices),
+            BLOCK=first.blocksize[0] * first.blocksize[1],
+            IS_FIRST=turn == 0,
+        )
+    union = Compressed(left, indices, indptr, first.shape)
+    return union, union.with_data(right)
+
+
+def find_extremes(matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
+    arguments = matrix.indptr, matrix.nblocks, matrix.data, matrix.indices, out
+    _on_tiles(_find_extremes, *arguments, BY_ROW=axis == 1, LARGEST=is_largest)

@@ -1,0 +1,113 @@
+"""Reductions of one `Compressed` matrix, as partial results that can be merged with others'.
+
+Each takes the axis that it removes, or None for both, and gives 1-D arrays. Floating sums are
+taken in 64 bits.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dsparse.kernels import arithmetic, structure
+from dsparse.kernels.backend import backend
+from dsparse.kernels.compressed import Compressed
+from dsparse.kernels.devices import Array, namespace_of
+from dsparse.kernels.dtypes import DType, without_halves
+
+# Below this share of the sum of squares, a variance has lost half of its digits to cancellation.
+_CANCELLED = 1e-8
+
+
+def _length(matrix: Compressed, axis: int | None) -> int:
+    return matrix.shape[0] * matrix.shape[1] if axis is None else matrix.shape[axis]
+
+
+def widened(dtype: DType) -> DType:
+    return np.result_type(without_halves(dtype), np.float64)
+
+
+def total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
+    if axis is None:
+        values = structure.cast(matrix.data, without_halves(matrix.dtype))
+        return values.sum(dtype=dtype).reshape(1)
+    ones, one, zero = matrix.xp.ones(matrix.shape[axis], dtype), dtype.type(1), dtype.type(0)
+    return backend(matrix.device).multiply(matrix, axis == 0, ones, None, one, zero, dtype, None)
+
+
+def _squared(values: Array) -> Array:
+    values = structure.cast(values, widened(values.dtype))
+    return values.real**2 + values.imag**2 if values.dtype.kind == "c" else values * values
+
+
+def square_total(matrix: Compressed, axis: int | None) -> Array:
+    return total(matrix.map_values(_squared), axis, np.dtype("f8"))
+
+
+def _count_stored(scalars: Compressed, axis: int | None) -> Array:
+    if axis is None:
+        return scalars.xp.full(1, scalars.nblocks)
+    if axis == 1:
+        return scalars.xp.diff(scalars.indptr)
+    return backend(scalars.device).count_by_column(scalars)[1:]
+
+
+class Moments(NamedTuple):
+    length: int
+    mean: Array
+    # The sum of the squared distances from the mean.
+    spread: Array
+
+    def merge(self, other: "Moments") -> "Moments":
+        """By the pairwise formula of Chan, Golub and LeVeque."""
+        if not (self.length and other.length):
+            return self if self.length else other
+        length, gap = self.length + other.length, other.mean - self.mean
+        between = _squared(gap) * (self.length / length * other.length)
+        mean = self.mean + gap * (other.length / length)
+        return Moments(length, mean, self.spread + other.spread + between)
+
+
+def moments(matrix: Compressed, axis: int | None) -> Moments:
+    """Synchronises."""
+    length = _length(matrix, axis)
+    mean = total(matrix, axis, widened(matrix.dtype)) / float(max(1, length))
+    squares = square_total(matrix, axis)
+    spread = squares - float(length) * _squared(mean)
+    if (spread < _CANCELLED * squares).any():
+        scalars = structure.reblock(matrix, (1, 1))
+        centres = arithmetic.at_entries(scalars, mean.reshape((-1, 1) if axis == 1 else (1, -1)))
+        distances = scalars.with_data(structure.cast(scalars.data, mean.dtype) - centres)
+        zeros = float(length) - _count_stored(scalars, axis)
+        spread = square_total(distances, axis) + zeros * _squared(mean)
+    return Moments(length, mean, spread)
+
+
+def extreme(matrix: Compressed, axis: int | None, is_largest: bool) -> Array:
+    """In 32 bits or more. The zeros that are not stored count too."""
+    scalars, xp = structure.reblock(matrix, (1, 1)), matrix.xp
+    dtype = without_halves(matrix.dtype)
+    dtype = np.dtype("i4") if dtype.itemsize < 4 else dtype
+    ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    is_full = _count_stored(scalars, axis) == float(_length(matrix, axis))
+    out = xp.where(is_full, dtype.type(ends[not is_largest]), dtype.type(0))
+    values = structure.cast(scalars.data, dtype)
+    if axis is not None:
+        backend(matrix.device).find_extremes(scalars.with_data(values), axis, is_largest, out)
+    elif len(values):
+        found = values.max() if is_largest else values.min()
+        if found == 0 and dtype == "f4":  # as in `better`
+            wide = structure.cast(values, _comparable(dtype))
+            found = wide.max() if is_largest else wide.min()
+        out = better(out, xp.reshape(found, 1), is_largest)
+    return out
+
+
+def better(first: Array, second: Array, is_largest: bool) -> Array:
+    """CuPy would flush tiny float32 values to zero, so those are compared in 64 bits."""
+    xp, dtype = namespace_of(first), first.dtype
+    both = (structure.cast(values, _comparable(dtype)) for values in (first, second))
+    return structure.cast((xp.maximum if is_largest else xp.minimum)(*both), dtype)
+
+
+def _comparable(dtype: DType) -> DType:
+    return widened(dtype) if dtype.kind == "f" else dtype
