@@ -2,12 +2,18 @@ import argparse
 import re
 from pathlib import Path
 
-from benchmarks import convert, prepared, solve, spmv
+from benchmarks import api, convert, prepared, solve, spmv
 from benchmarks.measure import Bench
 from dsparse.kernels.devices import has_gpu
 from dsparse.local.checks import check_device
 
-SUITES = {"spmv": spmv.run, "prepared": prepared.run, "convert": convert.run, "solve": solve.run}
+SUITES = {
+    "spmv": spmv.run,
+    "prepared": prepared.run,
+    "convert": convert.run,
+    "solve": solve.run,
+    "api": api.run,
+}
 ENTRIES = {"tiny": 20_000, "small": 5_000_000, "large": 105_000_000}
 
 

@@ -168,3 +168,11 @@ def test_an_element_past_two_billion_is_set(device):
     A = ds.local.from_coo(np.ones(1, "i1"), [last], [last], (50_000, 50_000), device=device)
     flat = A.toarray().reshape(-1)
     assert (int(flat[2_499_999_999]), int(flat.max()), int(flat[:-1].max())) == (1, 1, 0)
+
+
+@each_format
+def test_a_nearly_empty_matrix_into_a_dirty_column_major_array(device, form):
+    dense = random_dense((601, 503), density=0.0003)
+    dense[-1, -1] = 5
+    out = move(np.full(dense.shape, 7.0, order="F"), device)
+    assert_eq(ds.local.asarray(dense, device=device, **form).toarray(out=out), dense)

@@ -56,6 +56,7 @@ def kill_last_worker(client):
 
 @pytest.mark.parametrize(("device", "transport", "ranks"), SETTINGS)
 def test_ctrl_c_or_a_dead_worker_stops_every_rank(device, transport, ranks):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     with local_cluster(device, ranks) as client:
         A = ds.gallery.poisson((50,), device=device).prepare()
         in_background(client, lambda seat: seat.comm, _thread.interrupt_main)

@@ -18,12 +18,12 @@ pytestmark = pytest.mark.gpu
 
 @pytest.fixture(autouse=True)
 def _pack_small_matrices(monkeypatch):
-    from dsparse.kernels.cuda import packing, popular, runs
+    from dsparse.kernels.cuda import locality, packing, runs
 
     monkeypatch.setattr(packing, "LEAST_FOR_DIAGONALS", 1)
     monkeypatch.setattr(packing, "LEAST_FOR_RUNS", 1)
     monkeypatch.setattr(packing, "MOST_MEMORY", np.inf)
-    monkeypatch.setattr(popular, "LEAST_ENTRIES", 1)
+    monkeypatch.setattr(locality, "LEAST_ENTRIES", 1)
     monkeypatch.setattr(runs, "LEAST_STRIPS", 3)
 
 
@@ -149,12 +149,31 @@ def test_codes_keep_every_bit(dtype):
 
 @pytest.mark.parametrize("room", [2**10, 2**16, 2**17])
 def test_popular_columns_are_kept_in_shared_memory(values, index_width, monkeypatch, room):
-    from dsparse.kernels.cuda import popular
+    from dsparse.kernels.cuda import locality
 
-    monkeypatch.setattr(popular, "shared_bytes", lambda: room)
-    monkeypatch.setattr(popular, "NEARBY", 100)
+    monkeypatch.setattr(locality, "shared_bytes", lambda: room)
+    monkeypatch.setattr(locality, "NEARBY", 100)
     A = check(ds.local.gallery.rmat(14, 8, dtype="i1").to_scipy().astype("f8"), "popular columns")
     assert_eq(A @ np.ones(2**14, "c16"), A.to_scipy().sum(1), "c16")
+
+
+@pytest.mark.parametrize("filled", [slice(None), slice(350, None)])
+def test_scattered_columns_are_taken_in_bands(values, index_width, monkeypatch, filled):
+    from dsparse.kernels.cuda import locality
+
+    monkeypatch.setattr(locality, "band_bytes", lambda: 8 * 340)
+    dense = np.zeros((300, 1000))
+    dense[:, filled] = random_dense((300, 1000), density=0.04)[:, filled]
+    dense[::7] = 0
+    check(dense, "bands of columns")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c8"])
+def test_eight_rows_a_lane(monkeypatch, dtype):
+    from dsparse.kernels.cuda import diagonals
+
+    monkeypatch.setattr(diagonals, "LEAST_FOR_EIGHT_ROWS", 1)
+    check(banded((1000, 1000), [-30, -1, 0, 4, 9]).astype(dtype), "5 diagonals")
 
 
 @pytest.mark.parametrize(

@@ -156,6 +156,16 @@ def test_breakdown_and_nan_raise_with_the_cause(way, batches, name, dense, cause
         getattr(ds.linalg, name)(way.asarray(dense), np.ones(len(dense)))
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "c16"])
+def test_cg_on_a_stencil_large_enough_to_be_packed(way, dtype):
+    matrix = ds.local.gallery.poisson((19, 20, 21)).to_scipy()
+    b = (np.cos(np.arange(matrix.shape[0])) * (1j if dtype == "c16" else 1)).astype(dtype)
+    s, steps = ds.linalg.cg(way.asarray(matrix, dtype=dtype), b, rtol=1e-4), []
+    scipy.sparse.linalg.cg(matrix, b, rtol=1e-4, callback=steps.append)
+    assert abs(s.iterations - len(steps)) <= 1
+    assert residual(matrix, s, b) <= 1.05e-4 * np.linalg.norm(b)
+
+
 def test_cg_takes_a_negative_definite_matrix(device):
     s = ds.linalg.cg(ds.local.asarray(-POISSON, device=device), B, M="jacobi")
     assert residual(-POISSON, s, B) < 1e-4

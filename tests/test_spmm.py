@@ -124,3 +124,11 @@ def test_partial_results_go_back_only_to_neighbours():
     assert y.chunks == A.chunks[:1]
     assert_eq(y, S.conj().T @ np.ones(320))
     assert len(y.dask.cull({(y.name, 0)})) < 20
+
+
+@pytest.mark.parametrize("gap", [1, 3, 5000])
+def test_a_transposed_product_over_runs_of_empty_rows(device, gap):
+    dense = random_dense((70, 90), density=0.7) * random_dense((70, 1), density=0.7)
+    (row, col), x = np.nonzero(dense), random_dense(70 * gap, density=1)
+    A = ds.local.from_coo(dense[row, col], row * gap, col, (70 * gap, 90), device=device)
+    assert_eq(x @ A, x[::gap] @ dense)

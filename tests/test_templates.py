@@ -15,7 +15,7 @@ from .helpers import DTYPES
 
 FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
 # Between them, the two sets of constants reach both sides of each compile-time branch.
-SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 64, "LINES": 64, "ITEMS": 4}
+SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 256, "LINES": 64, "ITEMS": 4}
 SIZES |= {"ELEMENTS": 1024, "PATCHES": 4, "PACK": 1, "X_PACK": 1, "SLOTS": 64, "LONG": 64}
 SIZES |= {
     "COUNT": 7,
@@ -31,9 +31,10 @@ BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     **dict.fromkeys(
-        ("combine", "project", "add_rows", "divide"), lambda dtype: dtype.char in "fdFD"
+        ("combine", "project", "add_rows", "append_row", "divide"),
+        lambda dtype: dtype.char in "fdFD",
     ),
-    "find_extremes": lambda dtype: dtype.itemsize >= 4 and dtype.kind != "c",
+    **dict.fromkeys(("find_extremes", "find_extreme"), lambda dtype: dtype.char in "iIlLfd"),
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
 }
 

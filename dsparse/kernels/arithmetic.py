@@ -74,12 +74,22 @@ def with_dense(matrix: Compressed, ufunc: np.ufunc, dtype: DType, dense: Array) 
     return _with_clean_edges(_call(ufunc, dtype, matrix, matrix.data, at_entries(matrix, dense)))
 
 
+def _is_finite(values: Array) -> bool:
+    """It may wrongly say no, but is quicker than a test of each."""
+    with np.errstate(all="ignore"):
+        return not is_half(values.dtype) and bool(np.isfinite(values.sum().item()))
+
+
 def with_sparse(first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed) -> Compressed:
     """For two matrices of one shape and block size. Zeros in the result are not stored."""
     if first.device == "cpu" and (result := cpu.combine(first, ufunc, dtype, second)):
         return result
     if first.indices is not second.indices or first.indptr is not second.indptr:
-        first, second = backend(first.device).align(first, second)
+        kernels = backend(first.device)
+        if ufunc is np.multiply and _is_finite(second.data):
+            second = kernels.matches(first, second)
+        else:
+            first, second = kernels.align(first, second)
     return structure.compress(_call(ufunc, dtype, first, first.data, second.data), 0)
 
 

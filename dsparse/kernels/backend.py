@@ -71,10 +71,15 @@ class Backend(Protocol):
     def align(self, first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
         """Two matrices of one shape and block size, with zeros stored where only the other is."""
 
+    def matches(self, first: Compressed, second: Compressed) -> Compressed:
+        """`second`, stored at exactly the places of `first`."""
+
     def spgemm(self, first: Compressed, second: Compressed) -> Compressed:
         """The product of two CSR matrices of one type, of 32 bits or more."""
 
-    def find_extremes(self, matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
+    def find_extremes(
+        self, matrix: Compressed, axis: int | None, is_largest: bool, out: Array
+    ) -> None:
         """Raise or lower `out` to a CSR matrix's stored values, which have 32 or 64 bits."""
 
     def count_by_column(self, matrix: Compressed) -> Array:

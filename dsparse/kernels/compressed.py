@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from dsparse.kernels.devices import Array, Device, device_of, move, namespace
+from dsparse.kernels.devices import Array, Device, concatenate, device_of, move, namespace
 from dsparse.kernels.dtypes import DType, index_dtype
 
 Shape: TypeAlias = tuple[int, int]
@@ -115,8 +115,8 @@ def stack_rows(pieces: Sequence[Compressed]) -> Compressed:
         indptrs.append(piece.indptr[1:].astype(dtype, copy=False) + before)
         before += piece.nblocks
     return Compressed(
-        xp.concatenate([piece.data for piece in pieces]),
-        xp.concatenate([piece.indices for piece in pieces]),
+        concatenate([piece.data for piece in pieces]),
+        concatenate([piece.indices for piece in pieces]),
         xp.concatenate(indptrs),
         (sum(piece.shape[0] for piece in pieces), pieces[0].shape[1]),
     )

@@ -199,6 +199,11 @@ def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed
     return aligned[0], aligned[1]
 
 
+def matches(first: Compressed, second: Compressed) -> Compressed:
+    present, both = align(first.with_data(np.ones(first.data.shape, bool)), second)
+    return first.with_data(both.data[present.data[:, 0, 0]])
+
+
 def combine(
     first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
 ) -> Compressed | None:
@@ -224,9 +229,11 @@ def spgemm(first: Compressed, second: Compressed) -> Compressed:
     return _from_scipy(product, first.dtype, product.shape)
 
 
-def find_extremes(matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
+def find_extremes(matrix: Compressed, axis: int | None, is_largest: bool, out: Array) -> None:
     better, values = np.maximum if is_largest else np.minimum, matrix.data.reshape(-1)
-    if axis == 0:
+    if axis is None:
+        out[0] = better.reduce(values, initial=out[0])
+    elif axis == 0:
         better.at(out, matrix.indices, values)
     elif len(rows := np.flatnonzero(np.diff(matrix.indptr))):
         out[rows] = better(out[rows], better.reduceat(values, matrix.indptr[rows]))

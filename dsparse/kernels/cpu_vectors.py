@@ -13,6 +13,7 @@ import scipy.linalg
 
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
+from dsparse.kernels.packed import Form
 from dsparse.kernels.vectors import Step, Sums, Term
 
 
@@ -44,6 +45,13 @@ class Vectors:
             sums.square[0] = _vdot(vector, vector).real
         if sums.dot is not None:
             sums.dot[0] = _vdot(sums.against, vector)
+
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> None:
+        return None
+
+    def append_row(self, row: Array, ring: Array, count: Array) -> None:
+        ring[count[0] % len(ring)] = row
+        count += 1
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
         out[:] = _blas("gemv", vector.dtype)(1, basis.T, vector, trans=2) if len(vector) else 0

@@ -4,6 +4,7 @@ import functools
 import importlib
 import operator
 import sys
+from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any, Literal, TypeAlias
 
@@ -44,6 +45,15 @@ def move(array: Array, device: Device) -> Array:
     if device_of(array) == device:
         return array
     return array.get() if device == "cpu" else namespace("cuda").asarray(array)
+
+
+def concatenate(arrays: Sequence[Array]) -> Array:
+    """Of arrays of one type. CuPy's own takes twice as long as plain copies."""
+    first, stop = arrays[0], 0
+    out = namespace_of(first).empty((sum(map(len, arrays)), *first.shape[1:]), first.dtype)
+    for array in arrays:
+        out[stop : (stop := stop + len(array))] = array
+    return out
 
 
 def synchronize(device: Device) -> None:

@@ -71,30 +71,32 @@ class Packed:
     dtype: DType
     dictionary: Array | None
     diagonals: Diagonals | None
-    runs: Runs | None
+    # One for each band of columns; usually there is one band.
+    runs: tuple[Runs, ...]
     device: Device = "cuda"
 
     @property
     def nbytes(self) -> int:
-        return _nbytes(self.dictionary, self.diagonals, self.runs)
+        return _nbytes(self.dictionary, self.diagonals, *self.runs)
 
     def map_values(self, change: Callable[[Array], Array]) -> "Packed":
         """`change` must keep the type, and keep zeros and nonzeros apart."""
         if self.dictionary is not None:
             return replace(self, dictionary=change(self.dictionary))
-        diagonals, runs = self.diagonals, self.runs
+        diagonals = self.diagonals
         return replace(
             self,
             diagonals=diagonals and replace(diagonals, values=change(diagonals.values)),
-            runs=runs and replace(runs, values=change(runs.values)),
+            runs=tuple(replace(band, values=change(band.values)) for band in self.runs),
         )
 
     def describe(self) -> str:
         words = [f"{len(self.diagonals.offsets)} diagonals"] if self.diagonals else []
         if self.runs:
-            planes = sorted({self.runs.sure_planes, len(self.runs.planes)})
+            planes = sorted({self.runs[0].sure_planes, len(self.runs[0].planes)})
             words.append(f"runs with {' to '.join(map(str, planes))}-byte indices")
-            words += ["popular columns"] * (self.runs.popular is not None)
+            words += ["popular columns"] * (self.runs[0].popular is not None)
+            words += [f"{len(self.runs)} bands of columns"] * (len(self.runs) > 1)
         if self.dictionary is not None:
             words.append(f"{len(self.dictionary)} coded values")
         return " + ".join(words)
@@ -113,8 +115,8 @@ class Prepared:
     @property
     def bytes_read(self) -> int:
         """What a product reads of the matrix."""
-        runs = self.form.runs if isinstance(self.form, Packed) else None
-        return self.form.nbytes - (runs.skipped if runs else 0)
+        runs = self.form.runs if isinstance(self.form, Packed) else ()
+        return self.form.nbytes - sum(band.skipped for band in runs)
 
 
 def summarize(layout: str, bytes_read: int, entries: int) -> str:

@@ -30,7 +30,8 @@ def total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
     if axis is None:
         values = structure.cast(matrix.data, without_halves(matrix.dtype))
         return values.sum(dtype=dtype).reshape(1)
-    ones, one, zero = matrix.xp.ones(matrix.shape[axis], dtype), dtype.type(1), dtype.type(0)
+    one, zero = dtype.type(1), dtype.type(0)
+    ones = matrix.xp.broadcast_to(matrix.xp.ones(1, dtype), (matrix.shape[axis],))
     return backend(matrix.device).multiply(matrix, axis == 0, ones, None, one, zero, dtype, None)
 
 
@@ -88,26 +89,21 @@ def extreme(matrix: Compressed, axis: int | None, is_largest: bool) -> Array:
     dtype = without_halves(matrix.dtype)
     dtype = np.dtype("i4") if dtype.itemsize < 4 else dtype
     ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    is_full = _count_stored(scalars, axis) == float(_length(matrix, axis))
-    out = xp.where(is_full, dtype.type(ends[not is_largest]), dtype.type(0))
-    values = structure.cast(scalars.data, dtype)
-    if axis is not None:
-        backend(matrix.device).find_extremes(scalars.with_data(values), axis, is_largest, out)
-    elif len(values):
-        found = values.max() if is_largest else values.min()
-        if found == 0 and dtype == "f4":  # as in `better`
-            wide = structure.cast(values, _comparable(dtype))
-            found = wide.max() if is_largest else wide.min()
-        out = better(out, xp.reshape(found, 1), is_largest)
+    if_full, if_not = dtype.type(ends[not is_largest]), dtype.type(0)
+    if axis is None:
+        out = xp.full(1, if_full if scalars.nblocks == _length(matrix, axis) else if_not)
+    else:
+        out = xp.where(
+            _count_stored(scalars, axis) == float(_length(matrix, axis)), if_full, if_not
+        )
+    values = scalars.with_data(structure.cast(scalars.data, dtype))
+    backend(matrix.device).find_extremes(values, axis, is_largest, out)
     return out
 
 
 def better(first: Array, second: Array, is_largest: bool) -> Array:
     """CuPy would flush tiny float32 values to zero, so those are compared in 64 bits."""
     xp, dtype = namespace_of(first), first.dtype
-    both = (structure.cast(values, _comparable(dtype)) for values in (first, second))
+    wide = widened(dtype) if dtype.kind == "f" else dtype
+    both = (structure.cast(values, wide) for values in (first, second))
     return structure.cast((xp.maximum if is_largest else xp.minimum)(*both), dtype)
-
-
-def _comparable(dtype: DType) -> DType:
-    return widened(dtype) if dtype.kind == "f" else dtype

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 from dsparse.kernels.devices import Array, Device
+from dsparse.kernels.packed import Form
 
 Step: TypeAlias = Callable[[], None]
 
@@ -52,6 +53,12 @@ class Vectors(Protocol):
         """
 
     def measure(self, vector: Array, sums: Sums) -> None: ...
+
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array | None:
+        """``matrix @ vector`` and its `dot` with the vector; or None if that is not one pass."""
+
+    def append_row(self, row: Array, ring: Array, count: Array) -> None:
+        """``ring[count % len(ring)] = row``, and then ``count += 1``."""
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
         """``out[:] = basis.conj() @ vector``."""

@@ -29,7 +29,6 @@ def _method(system: System) -> Cycle:
     p, shadow = space.zeros(2, len(x))
     square, rho, sigma, t_square, overlap = space.scalars(5)
 
-    @space.comm.recorded
     def step() -> None:
         y = system.precondition(p)
         v = A @ y
@@ -52,8 +51,9 @@ def _method(system: System) -> Cycle:
         before = system.run.residuals[-1]
         p[...] = shadow[...] = r
         space.measure(r, square, rho, against=shadow)
-        cause = system.repeat(step, square, inspect)
+        cause = repeat()
         # A new shadow usually cures a breakdown, so one ends the solve only if nothing was gained.
         return None if system.run.residuals[-1] < before else cause
 
+    repeat = system.repeater(step, square, inspect)
     return cycle

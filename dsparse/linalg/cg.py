@@ -34,7 +34,7 @@ def cg(
 
 
 def _method(system: System) -> Cycle:
-    """Beside the product, a step reads or writes 10 vectors, and reduces twice."""
+    """A step reads or writes 10 or 12 vectors, and reduces twice."""
     space, A, M, x, r = system.space, system.A, system.M, system.x, system.r
     p, (square, rho, curvature) = space.zeros(len(x)), space.scalars(3)
     rho = square if M is None else rho
@@ -45,10 +45,8 @@ def _method(system: System) -> Cycle:
         space.measure(r, square, rho, against=z)
         return z
 
-    @space.comm.recorded
     def step() -> None:
-        q = A @ p
-        space.measure(q, dot=curvature, against=p)
+        q = space.multiply(A, p, dot=curvature)
         alpha, old_rho = system.divide(rho, curvature, square), rho.copy()
         space.assign(r, r - alpha * q, square=square if M is None else None)
         z = r if M is None else precondition()
@@ -64,6 +62,7 @@ def _method(system: System) -> Cycle:
     def cycle() -> str | None:
         space.measure(r, square)
         p[...] = r if M is None else precondition()
-        return system.repeat(step, square, inspect)
+        return repeat()
 
+    repeat = system.repeater(step, square, inspect)
     return cycle

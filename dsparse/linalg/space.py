@@ -51,7 +51,7 @@ class Scalar:
         return Scalar(self.array.conj()) if self.array.dtype.kind == "c" else self
 
     def copy(self) -> "Scalar":
-        return Scalar(self.array.copy())
+        return Scalar(+self.array)  # in a CUDA graph, a kernel is quicker than a copy
 
 
 @dataclass
@@ -109,6 +109,17 @@ class Space:
     ) -> None:
         """``vdot(vector, vector)`` and ``vdot(against, vector)``, which must be neighbours."""
         self._summing(lambda sums: self._kernels.measure(vector, sums), square, dot, against)
+
+    def multiply(self, A: Any, vector: Array, dot: Scalar) -> Array:
+        """``A @ vector``, and in `dot` its product with the vector."""
+        form = A.whole_form if self.comm.size == 1 else None
+        product = form and self._kernels.multiply_and_dot(form, vector, dot.array)
+        if product is None:
+            self.measure(product := A @ vector, dot=dot, against=vector)
+        return product
+
+    def append_row(self, row: Array, ring: Array, count: Array) -> None:
+        self._kernels.append_row(row, ring, count)
 
     def norm(self, vector: Array) -> float:
         """Synchronises."""

@@ -1,5 +1,6 @@
 """What CG, BiCGStab and GMRES share. Each runs in cycles, which the true residual judges."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
@@ -19,6 +20,8 @@ Cycle: TypeAlias = Callable[[], str | None]
 
 # A GPU runs up to this many iterations between two tests, since each makes the host wait for it.
 MOST_UNTESTED = {"cpu": 1, "cuda": 32}
+# A test takes about as long as steps on this many rows.
+_ROWS_WORTH_A_TEST = 2**20
 _MOST_IDLE_CYCLES = 5
 
 
@@ -51,26 +54,37 @@ class System:
         """Zero once the residual's `square` meets the target, so later steps leave x alone."""
         return self.space.divide(top, bottom, square, self.target**2)
 
-    def repeat(self, step: Step, square: Scalar, inspect: Callable[..., str | None]) -> str | None:
-        """Take steps until the residual's `square` meets the target, or `inspect` gives a cause.
+    def repeater(self, step: Step, square: Scalar, inspect: Callable[..., str | None]) -> Cycle:
+        """What takes steps until the residual's `square` meets the target, or there is a cause.
 
-        `inspect` gets the other scalars of square's table, as each step left them.
+        `inspect` gets the other scalars of square's table as each step left them, and may give one.
         """
-        run, most = self.run, MOST_UNTESTED[self.space.comm.device]
-        while self.iterations_left > 0:
-            count = min(most, 4 + run.iterations // 2, self.iterations_left)
-            log = self.space.xp.empty((count, len(square.table)), square.table.dtype)
-            for row in log:
-                step()
-                row[...] = square.table
-            for value, *others in move(log, "cpu").tolist():
-                run.residuals.append(math.sqrt(value.real))
-                if not self.target**2 < value.real < math.inf:
-                    return None
-                if cause := inspect(*others):
-                    return cause
-            run.pause()
-        return None
+        run, space, most = self.run, self.space, MOST_UNTESTED[self.space.comm.device]
+        ring, taken = space.table(most, len(square.table)), space.xp.zeros(1, "i8")
+        places = itertools.cycle(range(most))
+        least = _ROWS_WORTH_A_TEST * space.comm.size // max(1, self.A.shape[0])
+
+        @space.comm.recorded
+        def logged_step() -> None:
+            step()
+            space.append_row(square.table, ring, taken)
+
+        def repeat() -> str | None:
+            while self.iterations_left > 0:
+                count = min(most, max(least, 4 + run.iterations // 2), self.iterations_left)
+                for _ in range(count):
+                    logged_step()
+                log = move(ring, "cpu")[list(itertools.islice(places, count))]
+                for value, *others in log.tolist():
+                    run.residuals.append(math.sqrt(value.real))
+                    if not self.target**2 < value.real < math.inf:
+                        return None
+                    if cause := inspect(*others):
+                        return cause
+                run.pause()
+            return None
+
+        return repeat
 
 
 def _iterate(run: Run, A: Any, settings: _Settings, *preconditioner: Any) -> Outcome:

@@ -207,6 +207,12 @@ class SparseArray(Matrix):
         result = cupyx.scipy.sparse.csr_matrix(buffers, scalars.shape, copy=copy)
         return result.T if self.is_transposed else result
 
+    @property
+    def whole_form(self) -> Form | None:
+        """What `prepare` made for products with a vector."""
+        prepared = self._prepared[self.is_transposed]
+        return prepared.form if prepared else None
+
     def _form_for(self, x: Any) -> tuple[Form, bool]:
         """What to multiply x by, and whether by its transpose. Matrices take plain buffers."""
         prepared = self._prepared[self.is_transposed]

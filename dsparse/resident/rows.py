@@ -9,6 +9,7 @@ from dsparse.collection.plan import Link
 from dsparse.kernels.compressed import Shape
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, product_dtype, without_halves
+from dsparse.kernels.packed import Form
 from dsparse.local.operands import as_operand, on_device
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import halo
@@ -105,6 +106,12 @@ class Rows:
     def columns(self) -> slice:
         bounds = self.row_bounds if self.is_transposed else self.x_bounds
         return slice(bounds[0], bounds[-1])
+
+    @property
+    def whole_form(self) -> Form | None:
+        """The whole matrix, if it is this rank's only partition."""
+        form = self.splits[0].owned.form
+        return form if form.shape == self.shape and not self.is_transposed else None
 
     @property
     def T(self) -> "Rows":

@@ -3,9 +3,10 @@
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
 from dsparse.kernels.cuda.compress import count, count_by_block, select
 from dsparse.kernels.cuda.dense import diagonal, from_dense, to_dense, triplets_to_dense
+from dsparse.kernels.cuda.extremes import find_extremes
 from dsparse.kernels.cuda.packing import prepare
 from dsparse.kernels.cuda.products import multiply
-from dsparse.kernels.cuda.rows import align, block_rows, find_extremes, take_columns, take_rows
+from dsparse.kernels.cuda.rows import align, block_rows, matches, take_columns, take_rows
 from dsparse.kernels.cuda.sorting import assemble, count_by_column, transpose
 from dsparse.kernels.cuda.spgemm import spgemm
 from dsparse.kernels.cuda.spvv import spvv
@@ -25,6 +26,7 @@ __all__ = [
     "digest",
     "find_extremes",
     "from_dense",
+    "matches",
     "multiply",
     "prepare",
     "select",

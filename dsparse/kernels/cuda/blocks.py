@@ -18,7 +18,7 @@ _fill_blocks = Kernel("to_blocks.cu", "fill_blocks")
 
 _TILE_BYTES = 32768
 _MAX_TILE_ITEMS = 1024  # blocks or lines, each of which takes shared memory
-_MARK_PASSES = 8
+_MARK_TILE = 8 * THREADS
 
 
 def _cut_off_columns(matrix: Compressed) -> Array | None:
@@ -59,11 +59,10 @@ def to_blocks(matrix: Compressed, blocksize: Shape) -> Compressed:
     rows, (height, width) = matrix.shape[0], blocksize
     block_rows, block_columns = block_grid(matrix.shape, blocksize)
 
-    entries_a_tile = _MARK_PASSES * THREADS
-    tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, entries_a_tile)
+    tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, _MARK_TILE)
     bits = cupy.empty(ceil_div(matrix.nblocks, 32), "u4")
     _mark_leaders(
-        tiles, matrix.indices, matrix.indptr, cuts, bits, R=height, C=width, PASSES=_MARK_PASSES
+        tiles, matrix.indices, matrix.indptr, cuts, bits, R=height, C=width, TILE=_MARK_TILE
     )
     leaders = Marks(bits)
     indptr = leaders.ranks(block_rows + 1, matrix.indptr.dtype, every=height, of=matrix.indptr)
@@ -75,7 +74,7 @@ def to_blocks(matrix: Compressed, blocksize: Shape) -> Compressed:
         _place_blocks(
             leaders.groups,
             *(*leaders.arrays, leaders.words, matrix.indices, matrix.indptr, rows),
-            *(cuts, entries_a_tile, indices),
+            *(cuts, _MARK_TILE, indices),
             R=height,
             C=width,
         )

@@ -1,5 +1,6 @@
 // Between sparse and dense.
 #include "marks.cuh"
+#include "tiles.cuh"
 
 // A CTA builds patches of 2^row_shift by 2^column_shift elements in shared memory, and writes each
 // once, in the order of `out`'s memory. It takes PATCHES of them side by side. Each thread walks
@@ -56,6 +57,19 @@ KERNEL to_dense(const Value* __restrict__ data, const Index* __restrict__ indice
       patch[r * pitch + c] = Value{};
     }
   }
+}
+
+// For an `out` that is already zero. One thread writes one block.
+template <class Value, class Index, class Offset, int R, int C, int TILE>
+KERNEL scatter_blocks(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+                      const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows,
+                      i64 columns, STRIDED Value* __restrict__ out, i64 row_step, i64 column_step) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 block_row, bool is_own) {
+    for (int i = 0; is_own && i < R * C; i++) {
+      const i64 row = block_row * R + i / C, column = i64(indices[block]) * C + i % C;
+      if (row < rows && column < columns) out[row * row_step + column * column_step] = data[block * R * C + i];
+    }
+  });
 }
 
 // The second pass of dense to CSR: it reads the marks, and of the dense array only the nonzeros.

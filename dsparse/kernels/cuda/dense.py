@@ -7,18 +7,22 @@ from dsparse.kernels.compressed import Compressed, ceil_div, log2_ceil
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.template import THREADS
+from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 from dsparse.kernels.triplets import Triplets
 
 _to_dense = Kernel("dense.cu", "to_dense")
+_scatter_blocks = Kernel("dense.cu", "scatter_blocks")
 _gather_marked = Kernel("dense.cu", "gather_marked")
 _read_diagonal = Kernel("dense.cu", "read_diagonal")
 _add_triplets = Kernel("dense.cu", "add_triplets")
 
 _PATCH_BYTES = 32768
-_PATCHES_A_CTA = 4
+_PATCHES_A_CTA = 8
 _COLUMN_RUN_BYTES = 256  # what a patch writes of one column, in column-major order
+# With fewer values than this share, it is quicker to clear all and then scatter them.
+SCATTERED_SHARE = 1 / 200
 
 
 def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
@@ -26,6 +30,12 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
     out = cupy.empty(matrix.shape, matrix.dtype, order) if out is None else out
     steps = step(out, 0), step(out, 1)
     column_major = abs(steps[0]) < abs(steps[1])
+    block = {"R": matrix.blocksize[0], "C": matrix.blocksize[1]}
+    if column_major and out.flags.f_contiguous and matrix.data.size < SCATTERED_SHARE * out.size:
+        out.data.memset_async(0, out.nbytes)
+        arguments = matrix.data, matrix.indices, rows, columns, out, *steps
+        on_tiles(_scatter_blocks, matrix.indptr, matrix.nblocks, *arguments, **block)
+        return out
 
     elements = _PATCH_BYTES // max(4, itemsize)
     least_rows = min(rows, _COLUMN_RUN_BYTES // itemsize) if column_major else 1
@@ -34,11 +44,10 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
     _to_dense(
         ceil_div(rows, 1 << row_shift) * ceil_div(columns, _PATCHES_A_CTA << column_shift),
         *(*matrix.buffers, rows, columns, row_shift, column_shift, out, *steps),
-        R=matrix.blocksize[0],
-        C=matrix.blocksize[1],
         ELEMENTS=elements,
         PATCHES=_PATCHES_A_CTA,
         COLUMN_MAJOR=column_major,
+        **block,
     )
     return out
 

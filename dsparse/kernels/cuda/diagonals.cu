@@ -9,32 +9,32 @@ template <int ROWS> INLINE i64 place_of(u64 row, int diagonal, int count) {
 }
 
 // One thread an entry. It is a stray if it is zero, or on none of the diagonals.
-template <class Stored, class Index, class Offset, class Shift, int ROWS>
-KERNEL fill_diagonals(const Stored* __restrict__ data, const Index* __restrict__ indices,
-                      const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+template <class Stored, class Index, class Offset, class Shift, int ROWS, int TILE>
+KERNEL fill_diagonals(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+                      const Stored* __restrict__ data, const Index* __restrict__ indices,
                       const Shift* __restrict__ offsets, i64 count, Stored* __restrict__ values,
                       bool* __restrict__ is_stray) {
-  const Tile tile(cuts, blockIdx.x);
-#pragma unroll 4
-  for (i64 entry = tile.begin + threadIdx.x; entry < tile.end; entry += THREADS) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 entry, i64 row, bool is_own) {
+    if (!is_own) return;
     const Stored value = data[entry];
-    const i64 row = tile.row_of(indptr, entry), offset = indices[entry] - row;
+    const i64 offset = indices[entry] - row;
     const int diagonal = count_below(offsets, int(count - 1), offset);
     const bool fits = offsets[diagonal] == offset && !is_zero(value);
     if (fits) values[place_of<ROWS>(row, diagonal, count)] = value;
     is_stray[entry] = !fits;
-  }
+  });
 }
 
+// If DOT, the matrix is square, and each slice leaves its share of vdot(x, A @ x) in `dots`.
 template <class Stored, class Value, class Shift, class X, class Y, class Alpha, class Beta, class T,
-          int COUNT, int ROWS, int IN_FLIGHT, bool CODED, bool X_STRIDED>
+          class S, int COUNT, int ROWS, int IN_FLIGHT, bool CODED, bool X_STRIDED, bool DOT>
 KERNEL multiply_diagonals(const Stored* __restrict__ values, const Value* __restrict__ dictionary,
                           const Shift* __restrict__ offsets, i64 rows, i64 columns,
                           STRIDED const X* __restrict__ x, i64 x_step, STRIDED const Y* y, i64 y_step,
-                          Alpha alpha, Beta beta, STRIDED T* out, i64 out_step) {
+                          Alpha alpha, Beta beta, STRIDED T* out, i64 out_step, S* dots) {
   using Unsigned = typename Bits<sizeof(Shift)>::type;
   const i64 slice = thread_in_grid() / 32, first_row = slice * 32 * ROWS + lane();
-  if (first_row >= rows) return;
+  if (first_row - lane() >= rows) return;
   const Pack<Stored, ROWS>* mine = rebased(as_pack<ROWS>(values) + slice * COUNT * 32 + lane());
 
   T sums[ROWS] = {};
@@ -65,6 +65,14 @@ KERNEL multiply_diagonals(const Stored* __restrict__ values, const Value* __rest
         if (!is_zero(stored[d].at[j])) sums[j] = sum;
       }
     }
+  }
+  if constexpr (DOT) {
+    S dot{};
+#pragma unroll
+    for (int j = 0; j < ROWS; j++)
+      if (first_row + 32 * j < rows) dot = add_dot(dot, convert<T>(x[(first_row + 32 * j) * x_step]), sums[j]);
+    dot = sum_lanes(dot, 32);
+    if (lane() == 0) dots[slice] = dot;
   }
 #pragma unroll
   for (int j = 0; j < ROWS; j++) {

@@ -8,7 +8,7 @@ from dsparse.kernels.compressed import Compressed, ceil_div
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.cuda.template import THREADS
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 from dsparse.kernels.packed import Diagonals, Packed
@@ -19,8 +19,9 @@ _multiply_transposed = Kernel("diagonals.cu", "multiply_diagonals_transposed")
 
 _MOST_DIAGONALS = 128
 _SAMPLE = 2**15
-_MOST_ROWS_A_LANE = 4
-_IN_FLIGHT = 4
+# With this many rows, half as many threads still fill the GPU.
+LEAST_FOR_EIGHT_ROWS = 2**21
+_BYTES_IN_FLIGHT = 128
 # The bytes that runs spend on a column, and on adding to a row that has strays.
 _INDEX_BYTES, _STRAY_INDEX_BYTES, _STRAY_ROW_BYTES = 2, 4, 20
 
@@ -52,27 +53,29 @@ def pack(matrix: Compressed) -> tuple[Diagonals, Compressed] | None:
     offsets = _choose_offsets(matrix) if matrix.is_scalar else None
     if offsets is None:
         return None
-    rows = min(_MOST_ROWS_A_LANE, 16 // matrix.dtype.itemsize)
+    rows = min(8 if matrix.shape[0] >= LEAST_FOR_EIGHT_ROWS else 4, 16 // matrix.dtype.itemsize)
     slices = ceil_div(matrix.shape[0], 32 * rows)
     values = cupy.zeros((slices, len(offsets), 32, rows), matrix.dtype)
     is_stray = cupy.empty(matrix.nblocks, bool)
-    tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, 8 * THREADS)
-    _fill_diagonals(
-        tiles, *matrix.buffers, cuts, offsets, len(offsets), values, is_stray, ROWS=rows
-    )
+    arguments = matrix.data, matrix.indices, offsets, len(offsets), values, is_stray
+    on_tiles(_fill_diagonals, matrix.indptr, matrix.nblocks, *arguments, ROWS=rows)
     strays = structure.select(matrix, is_stray)
     if not _saves_bytes(matrix, len(offsets), strays.nblocks):
         return None
     return Diagonals(values, offsets), strays
 
 
-def multiply(matrix: Packed, part: Diagonals, transpose: bool, x: Array, target: Target) -> None:
+def multiply(
+    matrix: Packed, part: Diagonals, transpose: bool, x: Array, target: Target, dots: Array = None
+) -> None:
+    """`dots`, if given, gets each slice's share of ``vdot(x, matrix @ x)``."""
     slices, count, _, rows = part.values.shape
-    arguments = part.values, matrix.dictionary, part.offsets, *matrix.shape, x, step(x)
+    stored = part.values, matrix.dictionary, part.offsets, *matrix.shape
+    arguments = *stored, x, step(x), *target.arguments()
     constants = {"COUNT": count, "ROWS": rows, "CODED": matrix.dictionary is not None}
     if transpose:
-        kernel, threads = _multiply_transposed, matrix.shape[1]
+        _multiply_transposed(ctas_for(matrix.shape[1]), *arguments, **constants)
     else:
-        kernel, threads = _multiply, 32 * slices
-        constants |= {"IN_FLIGHT": _IN_FLIGHT, "X_STRIDED": step(x) != 1}
-    kernel(ctas_for(threads), *arguments, *target.arguments(), **constants)
+        in_flight = min(4, _BYTES_IN_FLIGHT // (rows * x.itemsize))
+        constants |= {"IN_FLIGHT": in_flight, "X_STRIDED": step(x) != 1, "DOT": dots is not None}
+        _multiply(ctas_for(32 * slices), *arguments, dots, **constants)

@@ -1,5 +1,6 @@
 """The one launcher. A wrong type, layout or device is an error here, not corrupt memory later."""
 
+import copy
 import functools
 import threading
 import weakref
@@ -7,10 +8,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import cupy
+from cupy import ndarray
+from cupy.cuda.runtime import getDevice
 
 from dsparse.kernels.compressed import Compressed, ceil_div
 from dsparse.kernels.cuda.template import (
     THREADS,
+    Parameter,
     compiler_options,
     cuda_type,
     read_templates,
@@ -33,28 +37,45 @@ class Kernel:
     def __init__(self, file: str, name: str, threads: int = THREADS) -> None:
         self.threads = threads
         self._template = read_templates(file)[name]
+        self._bound: tuple[Any, ...] = ()
+        self._constants: dict[str, int] = {}
+        self._may_be_strided = [parameter.is_strided for parameter in self._template.parameters]
         self._instances: dict[tuple[Any, ...], Any] = {}
+
+    def bind(self, *arguments: Any, **constants: int) -> "Kernel":
+        """The kernel with its first arguments and some constants fixed, for cheaper launches."""
+        bound = copy.copy(self)
+        bound._bound, bound._constants, bound._instances = arguments, constants, {}
+        bound._may_be_strided = self._may_be_strided[len(arguments) :]
+        return bound
 
     def __call__(self, ctas: int, *arguments: Any, shared_bytes: int = 0, **constants: int) -> None:
         """Launch `ctas` thread blocks on the current stream."""
-        device = cupy.cuda.runtime.getDevice()
-        signature: list[Any] = [device, *constants.items()]
-        for parameter, argument in zip(self._template.parameters, arguments, strict=True):
-            if not isinstance(argument, cupy.ndarray):
-                signature.append(type(argument))
-                continue
-            signature.append((argument.dtype,))
-            if not (parameter.is_strided or argument.flags.c_contiguous):
-                raise ValueError(f"{self._template.name}: {parameter.name} is not contiguous")
-            if argument.data.device_id != device and argument.size:
-                raise ValueError(
-                    f"{parameter.name} is on GPU {argument.data.device_id}, but the current GPU "
-                    f"is {device}; move it, or use `with cupy.cuda.Device(...)`"
+        # It holds all that the checks look at, so they run once for each key.
+        key = (
+            getDevice(),
+            *constants.items(),
+            *[
+                (
+                    value.dtype,
+                    free or value.flags.c_contiguous,
+                    value.data.device_id,
+                    not value.size,
                 )
-        key = tuple(signature)
-        instance = self._instances.get(key)
+                if isinstance(value, ndarray)
+                else type(value)
+                for value, free in zip(arguments, self._may_be_strided)  # noqa: B905
+            ],
+            len(arguments),
+        )
+        arguments, instance = self._bound + arguments, self._instances.get(key)
         if instance is None:
-            instance = self._instances[key] = self._compile(arguments, constants)
+            given = [
+                self._check(*pair)
+                for pair in zip(self._template.parameters, arguments, strict=True)
+            ]
+            name = self._template.instantiate(given, self._constants | constants)
+            instance = self._instances[key] = _compile(self._template.source, name, self.threads)
             if shared_bytes:
                 instance.max_dynamic_shared_size_bytes = gpu_attribute(
                     "MaxSharedMemoryPerBlockOptin"
@@ -64,18 +85,24 @@ class Kernel:
         if ctas:
             instance((ctas,), (self.threads,), arguments, shared_mem=shared_bytes)
 
-    def _compile(self, arguments: tuple[Any, ...], constants: dict[str, int]) -> Any:
-        given = [
-            cuda_type(value.dtype) + "*" if isinstance(value, cupy.ndarray) else scalar_type(value)
-            for value in arguments
-        ]
-        name = self._template.instantiate(given, constants)
-        module = cupy.RawModule(
-            code=self._template.source,
-            options=compiler_options(self.threads),
-            name_expressions=[name],
-        )
-        return module.get_function(name)
+    def _check(self, parameter: Parameter, value: Any) -> str | None:
+        """The C++ type of an argument."""
+        if not isinstance(value, ndarray):
+            return scalar_type(value)
+        if not (parameter.is_strided or value.flags.c_contiguous):
+            raise ValueError(f"{self._template.name}: {parameter.name} is not contiguous")
+        if value.size and value.data.device_id != (device := getDevice()):
+            raise ValueError(
+                f"{parameter.name} is on GPU {value.data.device_id}, but the current GPU is "
+                f"{device}; move it, or use `with cupy.cuda.Device(...)`"
+            )
+        return cuda_type(value.dtype) + "*"
+
+
+@cupy.memoize(for_each_device=True)  # type: ignore[untyped-decorator]
+def _compile(source: str, name: str, threads: int) -> Any:
+    module = cupy.RawModule(code=source, options=compiler_options(threads), name_expressions=[name])
+    return module.get_function(name)
 
 
 def ctas_for(threads: int) -> int:
@@ -88,7 +115,7 @@ def _attributes(device: int) -> dict[str, int]:
 
 
 def gpu_attribute(name: str) -> int:
-    return _attributes(cupy.cuda.runtime.getDevice())[name]
+    return _attributes(getDevice())[name]
 
 
 def step(array: Array, axis: int = 0) -> int:
@@ -107,7 +134,7 @@ def pack_size(width: int, array: Array) -> int:
 
 def recording_stream() -> Any:
     """This thread's stream for `graphs`, which keeps their memory and replays them only there."""
-    streams, device = vars(_thread), cupy.cuda.runtime.getDevice()
+    streams, device = vars(_thread), getDevice()
     if str(device) not in streams:
         streams[str(device)] = cupy.cuda.Stream(non_blocking=True)
     return streams[str(device)]
@@ -125,15 +152,15 @@ def scratch(matrix: Form, memory: T) -> T:
     return memory
 
 
-def workspace(matrix: Compressed, purpose: Any, build: Callable[[], T]) -> T:
-    """Scratch memory that the matrix keeps, and that no two running kernels share.
+def workspace(matrix: Compressed, build: Callable[..., T], *details: Any) -> T:
+    """``build(matrix, *details)``: scratch that the matrix keeps, and no two running kernels share.
 
     A CUDA graph may be replayed on any stream, and at any time, so each capture gets its own.
     """
     stream = cupy.cuda.get_current_stream()
     if _is_capturing(stream):
-        return scratch(matrix, build())
-    key = purpose, stream.ptr, threading.get_ident()
-    if key not in matrix.cache:
-        matrix.cache[key] = build()
-    return matrix.cache[key]
+        return scratch(matrix, build(matrix, *details))
+    key = build, details, stream.ptr, threading.get_ident()
+    if (found := matrix.cache.get(key)) is None:
+        found = matrix.cache[key] = build(matrix, *details)
+    return found

@@ -21,6 +21,7 @@ struct Marks {
     u16* list = lists[threadIdx.x / 32];
     const i64 word = thread_in_grid(), first_word = word - lane();
     if (first_word >= words) return;
+    const i64 before_cta = before_group[blockIdx.x];
     u32 mine = word < words ? bits[word] : 0;
     const int before = before_word[word], before_warp = __shfl_sync(WHOLE_WARP, before, 0);
     const int count = __shfl_sync(WHOLE_WARP, before + __popc(mine), 31) - before_warp;
@@ -28,7 +29,7 @@ struct Marks {
     __syncwarp();
 
     constexpr int IN_FLIGHT = 4;
-    const i64 first_rank = before_group[blockIdx.x] + before_warp;
+    const i64 first_rank = before_cta + before_warp;
     for (int k = lane(); k < count; k += 32 * IN_FLIGHT) {
       decltype(load(first_word, 0)) loaded[IN_FLIGHT];
 #pragma unroll

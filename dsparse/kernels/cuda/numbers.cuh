@@ -91,6 +91,10 @@ template <class To, class From> INLINE To convert(From a) {
   else return To(a);
 }
 
+template <class S, class T> INLINE S add_dot(S sum, T conjugated, T other) {
+  return multiply_add(conjugate(convert<S>(conjugated)), convert<S>(other), sum);
+}
+
 // A scalar argument comes by value from the host, or as a pointer to a 0-d device array.
 template <class To, class From> INLINE To read_scalar(From value) { return convert<To>(value); }
 template <class To, class From> INLINE To read_scalar(From* pointer) { return convert<To>(*pointer); }

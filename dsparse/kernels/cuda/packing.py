@@ -3,7 +3,7 @@
 from dsparse.kernels.compressed import Compressed
 from dsparse.kernels.cuda import codes, diagonals, runs
 from dsparse.kernels.devices import synchronize
-from dsparse.kernels.packed import Packed, Prepared
+from dsparse.kernels.packed import Packed, Prepared, Runs
 
 # Below these numbers of values, a product's time is that of its launches, and runs need two.
 LEAST_FOR_DIAGONALS = 2**15
@@ -33,12 +33,12 @@ def _pack(matrix: Compressed) -> Packed | str:
     stored, dictionary = codes.encode(matrix.data)
     rest = matrix.with_data(stored)
     regular, rest = diagonals.pack(rest) or (None, rest)
-    irregular = None
+    irregular: tuple[Runs, ...] = ()
     if rest.nblocks:
         if matrix.data.size < LEAST_FOR_RUNS:
             return "too small to gain"
         irregular = runs.pack(rest, matrix.dtype.itemsize, sets_every_row=regular is None)
-        if irregular is None:
+        if not irregular:
             return "columns too far apart"
     packed = Packed(matrix.shape, matrix.blocksize, matrix.dtype, dictionary, regular, irregular)
     return packed if packed.nbytes <= MOST_MEMORY * matrix.nbytes else "smaller than packed"

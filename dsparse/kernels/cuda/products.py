@@ -24,7 +24,7 @@ def multiply(
     out: Array,
 ) -> Array:
     if out is None:
-        out = cupy.empty((matrix.shape[transpose], *x.shape[1:]), dtype)
+        out = cupy.ndarray((matrix.shape[transpose], *x.shape[1:]), dtype)
     if out.size:
         _multiply(matrix, transpose, x, Target(out if y is None else y, alpha, beta, out))
     return out
@@ -48,7 +48,10 @@ def _multiply_packed(matrix: Packed, transpose: bool, x: Array, target: Target) 
         diagonals.multiply(matrix, matrix.diagonals, transpose, x, target)
     elif transpose:
         transposed.scale(target)
-    if matrix.runs and transpose:
-        runs.add_transposed(matrix, matrix.runs, x, target)
-    elif matrix.runs:
-        runs.multiply(matrix, matrix.runs, x, target.adding() if matrix.diagonals else target)
+    for number, band in enumerate(matrix.runs):
+        if transpose:
+            runs.add_transposed(matrix, band, x, target)
+        else:
+            runs.multiply(
+                matrix, band, x, target.adding() if number or matrix.diagonals else target
+            )

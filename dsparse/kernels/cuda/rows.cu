@@ -1,33 +1,21 @@
-// Operations that need each block's row. A CTA takes a tile, and a thread every THREADS-th block
-// of it, whose row it finds by a short search of indptr.
+// Operations that need each block's row. A CTA takes a tile.
 #include "marks.cuh"
 #include "tiles.cuh"
 
-// visit(block, row) may use the whole warp: lanes past the tile's end get its last block again.
-template <class Offset, class Visit>
-INLINE void for_each_block(const Offset* indptr, const i64* cuts, Visit visit) {
-  const Tile tile(cuts, blockIdx.x);
-#pragma unroll 4
-  for (i64 first = tile.begin + threadIdx.x - lane(); first < tile.end; first += THREADS) {
-    const i64 block = smaller(first + lane(), tile.end - 1);
-    visit(block, tile.row_of(indptr, block), first + lane() < tile.end);
-  }
-}
-
-template <class Offset, class Row>
-KERNEL list_rows(const Offset* __restrict__ indptr, const i64* __restrict__ cuts, Row* __restrict__ out) {
-  for_each_block(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
+template <class Offset, class Row, int TILE>
+KERNEL write_rows(const Offset* __restrict__ indptr, const i64* __restrict__ cuts, Row* __restrict__ out) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
     if (is_own) out[block] = row;
   });
 }
 
 // The tiles are those of the result, whose k-th row is row `rows[k]` of the source.
-template <class Value, class Index, class Offset, class Row, class Position>
+template <class Value, class Index, class Offset, class Row, class Position, int TILE>
 KERNEL gather_rows(const Position* __restrict__ out_indptr, const i64* __restrict__ cuts,
                    const Value* __restrict__ data, const Index* __restrict__ indices,
                    const Offset* __restrict__ indptr, const Row* __restrict__ rows,
                    Value* __restrict__ out_data, Index* __restrict__ out_indices) {
-  for_each_block(out_indptr, cuts, [&](i64 entry, i64 row, bool is_own) {
+  for_each_block<TILE>(out_indptr, cuts, [&](i64 entry, i64 row, bool is_own) {
     const i64 source = indptr[rows[row]] + (entry - out_indptr[row]);
     if (is_own) out_data[entry] = data[source], out_indices[entry] = indices[source];
   });
@@ -43,12 +31,25 @@ INLINE Match find(const Index* indices, const Offset* indptr, i64 row, Index col
   return {place, place < stop && indices[place] == column};
 }
 
+// The other matrix's blocks, or zeros, at the places of this one's.
+template <class Value, class Index, class Offset, class OtherOffset, int BLOCK, int TILE>
+KERNEL gather_matches(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+                      const Index* __restrict__ indices, const Value* __restrict__ other_data,
+                      const Index* __restrict__ other_indices, const OtherOffset* __restrict__ other_indptr,
+                      Value* __restrict__ out) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
+    const Match other = find(other_indices, other_indptr, row, indices[block]);
+    for (int i = 0; is_own && i < BLOCK; i++)
+      out[block * BLOCK + i] = other.is_found ? other_data[other.place * BLOCK + i] : Value{};
+  });
+}
+
 // Marks the blocks that the other matrix lacks. Tiles start at multiples of 32.
-template <class Index, class Offset, class OtherOffset>
+template <class Index, class Offset, class OtherOffset, int TILE>
 KERNEL mark_lone(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
                  const Index* __restrict__ indices, const Index* __restrict__ other_indices,
                  const OtherOffset* __restrict__ other_indptr, u32* __restrict__ bits) {
-  for_each_block(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
     const bool is_lone = is_own && !find(other_indices, other_indptr, row, indices[block]).is_found;
     const u32 marks = __ballot_sync(WHOLE_WARP, is_lone);
     if (lane() == 0) bits[block / 32] = marks;
@@ -57,7 +58,7 @@ KERNEL mark_lone(const Offset* __restrict__ indptr, const i64* __restrict__ cuts
 
 // Puts one matrix's blocks at their places in the union, with the other's or zeros beside them.
 // The marks are those of the second matrix's lone blocks, which are all that it has to place.
-template <class Value, class OtherValue, class Index, class Offset, class OtherOffset, int BLOCK, bool IS_FIRST>
+template <class Value, class OtherValue, class Index, class Offset, class OtherOffset, int BLOCK, bool IS_FIRST, int TILE>
 KERNEL spread_over_union(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
                          const Value* __restrict__ data, const Index* __restrict__ indices,
                          const OtherValue* __restrict__ other_data, const Index* __restrict__ other_indices,
@@ -66,7 +67,7 @@ KERNEL spread_over_union(const Offset* __restrict__ indptr, const i64* __restric
                          Value* __restrict__ out, OtherValue* __restrict__ other_out,
                          Index* __restrict__ out_indices) {
   const Marks lone{bits, before_word, before_group};
-  for_each_block(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
     if (!is_own || (!IS_FIRST && !(bits[block / 32] >> block % 32 & 1))) return;
     const Match other = find(other_indices, other_indptr, row, indices[block]);
     const i64 place = IS_FIRST ? block + lone.rank(other.place) : other.place + lone.rank(block);
@@ -74,36 +75,6 @@ KERNEL spread_over_union(const Offset* __restrict__ indptr, const i64* __restric
     for (int i = 0; i < BLOCK; i++) {
       out[place * BLOCK + i] = data[block * BLOCK + i];
       other_out[place * BLOCK + i] = other.is_found ? other_data[other.place * BLOCK + i] : OtherValue{};
-    }
-  });
-}
-
-// As NumPy's maximum or minimum, where NaN wins. In 64 bits, since -ftz would hide tiny values.
-template <bool LARGEST, class T> INLINE bool beats(T challenger, T holder) {
-  if constexpr (same<T, f32>) return beats<LARGEST>(to_f64(challenger), to_f64(holder));
-  else return holder == holder && !(LARGEST ? challenger <= holder : challenger >= holder);
-}
-
-// Raises, or lowers, `out` to the stored values of each row or column. Along rows, a warp first
-// finds its best for each.
-template <class Value, class Index, class Offset, bool BY_ROW, bool LARGEST>
-KERNEL find_extremes(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
-                     const Value* __restrict__ data, const Index* __restrict__ indices, Value* out) {
-  using Word = typename Bits<sizeof(Value)>::type;
-  for_each_block(indptr, cuts, [&](i64 entry, i64 row, bool) {
-    Value value = data[entry];
-    if constexpr (BY_ROW) {
-      const int own = row, next = shuffle(own, lane() + 1);
-      for (int distance = 1; distance < 32; distance *= 2) {
-        const Value below = shuffle(value, lane() - distance);
-        if (shuffle(own, lane() - distance) == own && beats<LARGEST>(below, value)) value = below;
-      }
-      if (lane() < 31 && next == own) return;
-    }
-    Word* const target = reinterpret_cast<Word*>(out + (BY_ROW ? row : indices[entry]));
-    for (Word held = load_past_l1(target); beats<LARGEST>(value, bit_cast<Value>(held));) {
-      const Word found = atomicCAS(target, held, bit_cast<Word>(value));
-      held = found == held ? bit_cast<Word>(value) : found;
     }
   });
 }

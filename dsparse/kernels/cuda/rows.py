@@ -1,6 +1,4 @@
-"""Picking rows and columns, joining two patterns, and the extremes of rows and columns."""
-
-from typing import Any
+"""Picking rows and columns, and joining two patterns."""
 
 import cupy
 
@@ -9,28 +7,20 @@ from dsparse.kernels.cuda.compress import select
 from dsparse.kernels.cuda.launch import Kernel
 from dsparse.kernels.cuda.marks import Marks
 from dsparse.kernels.cuda.sorting import transpose
-from dsparse.kernels.cuda.template import THREADS
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
-_list_rows = Kernel("rows.cu", "list_rows")
+_write_rows = Kernel("rows.cu", "write_rows")
 _gather_rows = Kernel("rows.cu", "gather_rows")
 _mark_lone = Kernel("rows.cu", "mark_lone")
 _spread_over_union = Kernel("rows.cu", "spread_over_union")
-_find_extremes = Kernel("rows.cu", "find_extremes")
-
-
-def _on_tiles(
-    kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int
-) -> None:
-    tiles, cuts = cut_tiles(indptr, blocks, 8 * THREADS)
-    kernel(tiles, indptr, cuts, *arguments, **constants)
+_gather_matches = Kernel("rows.cu", "gather_matches")
 
 
 def block_rows(matrix: Compressed) -> Array:
     out = cupy.empty(matrix.nblocks, index_dtype(matrix.grid[0]))
-    _on_tiles(_list_rows, matrix.indptr, matrix.nblocks, out)
+    on_tiles(_write_rows, matrix.indptr, matrix.nblocks, out)
     return out
 
 
@@ -43,7 +33,7 @@ def take_rows(matrix: Compressed, rows: Array) -> Compressed:
         cupy.empty((entries, 1, 1), matrix.dtype),
         cupy.empty(entries, matrix.indices.dtype),
     )
-    _on_tiles(_gather_rows, indptr, entries, *matrix.buffers, rows, data, indices)
+    on_tiles(_gather_rows, indptr, entries, *matrix.buffers, rows, data, indices)
     return Compressed(data, indices, indptr, (len(rows), matrix.shape[1]))
 
 
@@ -67,7 +57,7 @@ def take_columns(matrix: Compressed, columns: Array) -> Compressed:
 def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
     """Synchronises."""
     bits = cupy.empty(ceil_div(second.nblocks, 32), "u4")
-    _on_tiles(_mark_lone, second.indptr, second.nblocks, second.indices, *first.buffers[1:], bits)
+    on_tiles(_mark_lone, second.indptr, second.nblocks, second.indices, *first.buffers[1:], bits)
     lone = Marks(bits)
     blocks = first.nblocks + lone.total
     if blocks == first.nblocks == second.nblocks:
@@ -77,7 +67,7 @@ def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed
     left, right = (cupy.empty((blocks, *first.blocksize), own.dtype) for own in (first, second))
     turns = (first, second, left, right), (second, first, right, left)
     for turn, (own, other, *outs) in enumerate(turns):
-        _on_tiles(
+        on_tiles(
             *(_spread_over_union, own.indptr, own.nblocks, own.data, own.indices, *other.buffers),
             *(*lone.arrays, *outs, indices),
             BLOCK=first.blocksize[0] * first.blocksize[1],
@@ -87,6 +77,8 @@ def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed
     return union, union.with_data(right)
 
 
-def find_extremes(matrix: Compressed, axis: int, is_largest: bool, out: Array) -> None:
-    arguments = matrix.indptr, matrix.nblocks, matrix.data, matrix.indices, out
-    _on_tiles(_find_extremes, *arguments, BY_ROW=axis == 1, LARGEST=is_largest)
+def matches(first: Compressed, second: Compressed) -> Compressed:
+    out = cupy.empty(first.data.shape, second.dtype)
+    arguments = first.indptr, first.nblocks, first.indices, *second.buffers, out
+    on_tiles(_gather_matches, *arguments, BLOCK=first.blocksize[0] * first.blocksize[1])
+    return first.with_data(out)

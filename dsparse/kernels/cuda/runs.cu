@@ -99,7 +99,7 @@ KERNEL fill_runs(const Stored* __restrict__ data, const Column* __restrict__ ind
 // If CACHED, a CTA keeps the first `cached` entries of x in shared memory, and takes many strips.
 template <class Stored, class Value, class Index, class X, class Y, class Alpha, class Beta, class T,
           int R, int C, int RUN, int PACK, int SURE_PLANES, int PLANES, bool CODED, bool CACHED,
-          bool OVERHANG, bool X_STRIDED, bool PREFETCH>
+          bool OVERHANG, bool X_STRIDED>
 KERNEL multiply_runs(const Stored* __restrict__ values, const Value* __restrict__ dictionary,
                      const u8* __restrict__ planes, const u32* __restrict__ end_bits,
                      const Index* __restrict__ headers, const Index* __restrict__ row_list, i64 slices,
@@ -124,11 +124,6 @@ KERNEL multiply_runs(const Stored* __restrict__ values, const Value* __restrict_
     for (u32 slice = strip * strip_size; slice < stop; slice++) {
       const Header<Index> header = reinterpret_cast<const Header<Index>*>(headers)[slice];
       Run<Stored, RUN, R * C, PACK, SURE_PLANES, PLANES> run(values, planes, end_bits, slices, slice, header);
-      if (PREFETCH && slice + 1 < stop) {
-        prefetch<32 * RUN * R * C>(values + i64(slice + 1) * 32 * RUN * R * C);
-#pragma unroll
-        for (int p = 0; p < SURE_PLANES; p++) prefetch<32 * RUN>(planes + (p * slices + slice + 1) * 32 * RUN);
-      }
 
       X factors[RUN][C];
       const i64 step = X_STRIDED ? x_step : 1, first_column = i64(header.base) * C;

@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 
 from dsparse.kernels.compressed import Compressed, Shape, ceil_div, log2_ceil
-from dsparse.kernels.cuda import popular
+from dsparse.kernels.cuda import locality
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, scratch, step
 from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.target import Target
@@ -25,7 +25,6 @@ MOST_PLANES = 4
 _RUN_BYTES = 64
 _STRIP_BYTES = 2**13
 LEAST_STRIPS = 2**14
-_PREFETCH = False
 
 
 def suits(blocksize: Shape, itemsize: int) -> bool:
@@ -71,13 +70,26 @@ def _late_rows(rows: Array, ranks: Array, empty_rows: Array) -> tuple[Array, Arr
     return late_rows, indptr
 
 
-def pack(matrix: Compressed, itemsize: int, sets_every_row: bool) -> Runs | None:
-    """None if the columns of a slice lie too far apart. Synchronises.
+def pack(matrix: Compressed, itemsize: int, sets_every_row: bool) -> tuple[Runs, ...]:
+    """A set of runs for each band of columns; none if a slice's columns lie too far apart.
 
-    `itemsize` is that of the values, of which `matrix` may hold the codes.
+    `itemsize` is that of the values, of which `matrix` may hold the codes. Synchronises.
     """
-    order = popular.popular_columns(matrix, max(4, itemsize))
-    run = _run_length(matrix.blocksize, itemsize)
+    x_bytes = max(4, itemsize)
+    is_coded = matrix.dtype.itemsize < itemsize
+    run = _run_length(matrix.blocksize, min(4, itemsize) if is_coded else itemsize)
+    order = locality.popular_columns(matrix, x_bytes)
+    bands = locality.column_bands(matrix, x_bytes) if order is None else [matrix]
+    parts = [
+        _pack_band(band, order, run, sets_every_row and number == 0)
+        for number, band in enumerate(bands)
+    ]
+    return () if None in parts else tuple(filter(None, parts))
+
+
+def _pack_band(
+    matrix: Compressed, order: Array | None, run: int, sets_every_row: bool
+) -> Runs | None:
     slices, dtype = ceil_div(matrix.nblocks, 32 * run), index_dtype(max(matrix.grid))
     headers = cupy.empty((slices, 4), dtype)
     values, planes = _pack_blocks(matrix, order, run, headers)
@@ -141,7 +153,7 @@ def multiply(matrix: Packed, part: Runs, x: Array, target: Target) -> None:
         x, given = scratch(matrix, cupy.empty(count, dtype)), x
         _gather_popular(ctas_for(count), part.popular, count, given, step(given), x)
         spare = (
-            popular.shared_bytes() // dtype.itemsize - _multiply_cached.threads // 32 * warp_sums
+            locality.shared_bytes() // dtype.itemsize - _multiply_cached.threads // 32 * warp_sums
         )
         if spare > 0:
             kernel, cached = _multiply_cached, min(count, spare)
@@ -156,7 +168,6 @@ def multiply(matrix: Packed, part: Runs, x: Array, target: Target) -> None:
         CACHED=cached > 0,
         OVERHANG=matrix.shape[1] % width > 0,
         X_STRIDED=step(x) != 1,
-        PREFETCH=_PREFETCH,
         **constants,
     )
     late = len(part.late_rows)

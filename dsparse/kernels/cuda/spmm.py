@@ -12,10 +12,9 @@ from dsparse.kernels.cuda.launch import (
     pack_size,
     scratch,
     step,
-    workspace,
 )
 from dsparse.kernels.cuda.target import Target
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda.tiles import kept_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
@@ -44,7 +43,7 @@ def multiply(matrix: Compressed, x: Array, target: Target) -> None:
     columns = index_dtype(matrix.grid[1] * block_width).type(matrix.shape[1])
     operands = *matrix.buffers, columns, x, step(x), width
 
-    chunks, cuts = workspace(matrix, "spmm", lambda: cut_tiles(matrix.indptr, matrix.nblocks, long))
+    chunks, cuts = kept_tiles(matrix, long)
     pieces = scratch(matrix, cupy.empty((chunks, 2, height, width), out.dtype))
     _multiply_chunks(
         ctas_for(32 * chunks * height), *operands, cuts, chunks, matrix.nblocks, pieces, **constants

@@ -12,8 +12,8 @@ template <class Value, class Index, class Offset, class X, class Y, class Alpha,
           bool OVERHANG, bool X_STRIDED>
 KERNEL spmv(const Value* __restrict__ data, const Index* __restrict__ indices,
             const Offset* __restrict__ indptr, i64 rows, i64 columns, const i64* __restrict__ cuts,
-            STRIDED const X* __restrict__ x, i64 x_step, STRIDED const Y* y, i64 y_step, Alpha alpha,
-            Beta beta, STRIDED T* out, i64 out_step, T* pieces, u32* arrivals) {
+            T* pieces, u32* arrivals, STRIDED const X* __restrict__ x, i64 x_step, STRIDED const Y* y,
+            i64 y_step, Alpha alpha, Beta beta, STRIDED T* out, i64 out_step) {
   constexpr int BANDS = (R + BAND - 1) / BAND, LINES_A_PASS = THREADS / LANES;
   __shared__ T line_sums[LINES_A_PASS * PASSES];
 

@@ -14,19 +14,21 @@ from dsparse.kernels.dtypes import DType
 
 _spmv = Kernel("spmv.cu", "spmv")
 
+_L1_BYTES = 2**18
 
-def _threads_and_passes(line_bytes: int, sum_bytes: int) -> tuple[int, int]:
+
+def _threads_and_passes(line_bytes: int, sum_bytes: int, spares_l1: bool) -> tuple[int, int]:
     """How many threads share a line, and how many lines each takes."""
-    lanes = min(32, 1 << max(0, (line_bytes // 32).bit_length() - 1))
-    passes = 8 if line_bytes <= 16 and sum_bytes <= 8 else 4
-    return lanes, passes
+    lanes = 2 if line_bytes == 32 else min(32, 1 << max(0, (line_bytes // 32).bit_length() - 1))
+    return lanes, 4 if sum_bytes > 8 else 8 if spares_l1 else 12
 
 
 @functools.cache
-def geometry(blocksize: Shape, value_bytes: int, sum_bytes: int) -> dict[str, int]:
-    """The constants of the kernel that depend only on the block size and the types."""
+def geometry(blocksize: Shape, value_bytes: int, sum_bytes: int, x_fits_l1: bool) -> dict[str, int]:
+    """The constants that depend only on the sizes. More passes leave less of the L1 cache to x."""
     height, width = blocksize
-    lanes, passes = _threads_and_passes(width * value_bytes, sum_bytes)
+    spares_l1 = x_fits_l1 or blocksize != (1, 1)
+    lanes, passes = _threads_and_passes(width * value_bytes, sum_bytes, spares_l1)
     lines = THREADS // lanes * passes
     band = ceil_div(height, ceil_div(height, max(1, lines // 4)))
     blocks = lines // band
@@ -42,32 +44,23 @@ def geometry(blocksize: Shape, value_bytes: int, sum_bytes: int) -> dict[str, in
     }
 
 
-def _plan(matrix: Compressed, dtype: DType) -> tuple[int, Array, Array, Array, dict[str, int]]:
-    """The CTA count, the cuts, room for the sums of rows that are cut, and the constants."""
-    constants = geometry(matrix.blocksize, matrix.dtype.itemsize, dtype.itemsize) | {
-        "PACK": pack_size(matrix.blocksize[1], matrix.data),
-        "OVERHANG": matrix.overhang[1] > 0,
-    }
+def _plan(matrix: Compressed, dtype: DType) -> tuple[Kernel, int, int]:
+    """The kernel for this matrix, its CTA count, and how many entries of x one load may take."""
+    x_fits_l1 = matrix.shape[1] * dtype.itemsize <= _L1_BYTES
+    constants = geometry(matrix.blocksize, matrix.dtype.itemsize, dtype.itemsize, x_fits_l1)
+    pack, overhangs = pack_size(matrix.blocksize[1], matrix.data), matrix.overhang[1] > 0
     tiles, cuts = cut_tiles(
         matrix.indptr, matrix.nblocks, constants["STEP"], row_weight=1, slack=constants["SLACK"]
     )
     ctas = tiles * ceil_div(constants["R"], constants["BAND"])
     slots = ctas * constants["BAND"]
-    return ctas, cuts, cupy.empty(2 * slots, dtype), cupy.zeros(slots, "u4"), constants
+    pieces, arrivals = cupy.empty(2 * slots, dtype), cupy.zeros(slots, "u4")
+    arguments = *matrix.buffers, *matrix.shape, cuts, pieces, arrivals
+    kernel = _spmv.bind(*arguments, PACK=pack, OVERHANG=overhangs, **constants)
+    return kernel, ctas, 1 if overhangs else pack
 
 
 def multiply(matrix: Compressed, x: Array, target: Target) -> None:
-    dtype = target.out.dtype
-    ctas, cuts, pieces, arrivals, constants = workspace(
-        matrix, ("spmv", dtype), lambda: _plan(matrix, dtype)
-    )
-    x_step, x_pack = step(x), 1
-    if constants["PACK"] > 1 and x_step == 1 and not constants["OVERHANG"]:
-        x_pack = pack_size(constants["PACK"], x)
-    _spmv(
-        ctas,
-        *(*matrix.buffers, *matrix.shape, cuts, x, x_step, *target.arguments(), pieces, arrivals),
-        X_PACK=x_pack,
-        X_STRIDED=x_step != 1,
-        **constants,
-    )
+    (kernel, ctas, pack), x_step = workspace(matrix, _plan, target.out.dtype), step(x)
+    x_pack = pack_size(pack, x) if pack > 1 and x_step == 1 else 1
+    kernel(ctas, x, x_step, *target.arguments(), X_PACK=x_pack, X_STRIDED=x_step != 1)

@@ -4,7 +4,7 @@
 
 template <class Value, class Index, class Y, class T, bool CONJUGATE>
 KERNEL spvv(const Value* __restrict__ data, const Index* __restrict__ indices, i64 size,
-            STRIDED const Y* __restrict__ y, i64 y_step, T* partials, u32* arrivals, T* out) {
+            T* partials, u32* arrivals, STRIDED const Y* __restrict__ y, i64 y_step, T* out) {
   T sum{};
   constexpr int IN_FLIGHT = 4;
   const i64 grid = i64(gridDim.x) * THREADS;

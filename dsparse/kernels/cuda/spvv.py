@@ -9,22 +9,18 @@ from dsparse.kernels.dtypes import DType
 
 _spvv = Kernel("spvv.cu", "spvv")
 
-_CTAS_PER_MULTIPROCESSOR = 8
+_CTAS_PER_MULTIPROCESSOR = 2
+_LEAST_A_THREAD = 4
 
 
-def _plan(entries: int, dtype: DType) -> tuple[Array, Array]:
-    multiprocessors = gpu_attribute("MultiProcessorCount")
-    ctas = min(max(1, ctas_for(entries)), _CTAS_PER_MULTIPROCESSOR * multiprocessors)
-    return cupy.empty(ctas, dtype), cupy.zeros(1, "u4")
+def _plan(row: Compressed, conj: bool, dtype: DType) -> tuple[Kernel, int]:
+    most = _CTAS_PER_MULTIPROCESSOR * gpu_attribute("MultiProcessorCount")
+    ctas = min(max(1, ctas_for(row.nblocks // _LEAST_A_THREAD)), most)
+    scratch = cupy.empty(ctas, dtype), cupy.zeros(1, "u4")
+    return _spvv.bind(row.data, row.indices, row.nblocks, *scratch, CONJUGATE=conj), ctas
 
 
 def spvv(row: Compressed, y: Array, conj: bool, dtype: DType) -> Array:
-    entries = row.nblocks
-    partials, arrivals = workspace(row, ("spvv", dtype), lambda: _plan(entries, dtype))
-    out = cupy.empty((), dtype)
-    _spvv(
-        len(partials),
-        *(row.data, row.indices, entries, y, step(y), partials, arrivals, out),
-        CONJUGATE=conj,
-    )
+    (kernel, ctas), out = workspace(row, _plan, conj, dtype), cupy.ndarray((), dtype)
+    kernel(ctas, y, step(y), out)
     return out

@@ -17,7 +17,8 @@ class Target(NamedTuple):
     def arguments(self) -> tuple[Any, ...]:
         """As the kernels of products with a vector take them."""
         y, alpha, beta, out = self
-        return y, step(y), alpha, beta, out, step(out)
+        out_step = step(out)
+        return y, out_step if y is out else step(y), alpha, beta, out, out_step
 
     def column(self, number: int) -> "Target":
         return self._replace(y=self.y[:, number], out=self.out[:, number])

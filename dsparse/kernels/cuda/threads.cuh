@@ -50,12 +50,10 @@ template <class T> INLINE T load_once(const T* pointer) {
 template <class T> INLINE T load_read_only(const T* pointer) {
   return bit_cast<T>(__ldg(reinterpret_cast<const typename Bits<sizeof(T)>::type*>(pointer)));
 }
-// The warp starts to bring COUNT elements into the L2 cache.
-template <int COUNT, class T> INLINE void prefetch(const T* first) {
-#pragma unroll
-  for (int done = 0; done < COUNT * sizeof(T); done += 32 * 64)
-    if (done + lane() * 64 < COUNT * sizeof(T))
-      asm volatile("prefetch.global.L2 [%0];" : : "l"(reinterpret_cast<const u8*>(first) + done + lane() * 64));
+// The CTA starts to bring `count` elements into the L2 cache, or the first of them.
+template <class T> INLINE void prefetch_tile(const T* first, u32 count) {
+  if (threadIdx.x * 64 < count * sizeof(T))
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(reinterpret_cast<const u8*>(first) + threadIdx.x * 64));
 }
 // For what another CTA of this launch wrote.
 template <class T> INLINE T load_past_l1(const T* pointer) {

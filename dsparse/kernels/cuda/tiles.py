@@ -1,20 +1,42 @@
 """Cuts a matrix into tiles, one for each CTA."""
 
+from typing import Any
+
 import cupy
 
-from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for
+from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, workspace
+from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.devices import Array
 
 _cut_tiles = Kernel("tiles.cu", "cut_tiles")
+
+_MOST_ROWS = 2**32 - 2  # kernels number the rows in 32 bits
+_TILE = 8 * THREADS
 
 
 def cut_tiles(
     indptr: Array, blocks: int, step: int, *, row_weight: int = 0, slack: int = 0
 ) -> tuple[int, Array]:
     """The number of tiles, and their cuts. A tile has at most ``step + slack`` blocks."""
-    rows = len(indptr) - 1
+    if (rows := len(indptr) - 1) > _MOST_ROWS:
+        raise ValueError(f"{rows:,} rows are too many for one GPU partition; use more partitions")
     tiles = ceil_div(rows * row_weight + blocks, step)
     cuts = cupy.empty((tiles + 1, 2), "i8")
     _cut_tiles(ctas_for(tiles + 1), indptr, rows, blocks, row_weight, step, slack, cuts, tiles)
     return tiles, cuts
+
+
+def on_tiles(kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int) -> None:
+    """Launch a kernel that uses `for_each_block`, and so takes `indptr` and the cuts first."""
+    tiles, cuts = cut_tiles(indptr, blocks, _TILE)
+    kernel(tiles, indptr, cuts, *arguments, TILE=_TILE, **constants)
+
+
+def _cut_matrix(matrix: Compressed, step: int) -> tuple[int, Array]:
+    return cut_tiles(matrix.indptr, matrix.nblocks, step)
+
+
+def kept_tiles(matrix: Compressed, step: int) -> tuple[int, Array]:
+    """As `cut_tiles`, but the matrix keeps them for the next call."""
+    return workspace(matrix, _cut_matrix, step)

@@ -20,43 +20,36 @@ __device__ __noinline__ bool is_above(const Index* indices, const Offset* indptr
   return false;
 }
 
-// A thread takes PASSES entries. It reads the indices once, and those of the row above from L1.
-template <class Index, class Offset, int R, int C, int PASSES>
+// It reads the indices once, and those of the row above from the caches. An entry's twin is at the
+// same place in the row above, and usually in the same block, which spares a search.
+template <class Index, class Offset, int R, int C, int TILE>
 KERNEL mark_leaders(const Index* __restrict__ indices, const Offset* __restrict__ indptr,
                     const i64* __restrict__ cuts, u32* __restrict__ bits) {
   using Unsigned = typename Bits<sizeof(Index)>::type;
+  constexpr int PASSES = TILE / THREADS;
   const Tile tile(cuts, blockIdx.x);
-  const int skipped = threadIdx.x / 32 * 32 * PASSES;
-  if (skipped >= tile.blocks()) return;
-  const Offset first = tile.begin + skipped, last = tile.end - 1;
-  Unsigned columns[PASSES];
-#pragma unroll
-  for (int pass = 0; pass < PASSES; pass++)
-    columns[pass] = indices[first + smaller<Offset>(pass * 32 + lane(), last - first)];
-
-  i64 row = tile.row_of(indptr, first + smaller<Offset>(lane(), last - first));
-  Offset start = indptr[row], stop = indptr[row + 1];
-  u32 mine = 0;
+  prefetch_tile(indices + tile.begin, tile.blocks());
+  const u32* rows = list_rows<TILE>(tile, indptr);
+  u32 may_lead = 0;
 #pragma unroll
   for (int pass = 0; pass < PASSES; pass++) {
-    const Offset entry = first + smaller<Offset>(pass * 32 + lane(), last - first);
-    if (entry >= stop) {
-      row = entry < indptr[row + 2] ? row + 1 : tile.row_of(indptr, entry);
-      start = indptr[row], stop = indptr[row + 1];
-    }
-    const Unsigned block_column = columns[pass] / C;
-    bool leads = pass * 32 + lane() <= last - first &&
-                 (entry == start || columns[pass] % C == 0 ||
-                  Unsigned(indices[entry - 1]) / C != block_column);
-    if (leads && u64(row) % R != 0) {
-      const Offset twin = entry - start + indptr[row - 1];
-      leads = !(twin < start && Unsigned(indices[twin]) / C == block_column) &&
-              !is_above<R, C>(indices, indptr, row, Index(block_column));
-    }
-    const u32 marks = __ballot_sync(WHOLE_WARP, leads);
-    if (lane() == pass) mine = marks;
+    const int place = smaller<int>(pass * THREADS + threadIdx.x, tile.blocks() - 1);
+    const u32 row = rows[place];
+    const Offset entry = Offset(tile.begin) + place, start = indptr[row];
+    const Offset twin = entry - start + indptr[row - (row % R != 0)];
+    const Unsigned block_column = Unsigned(indices[entry]) / C;
+    const bool follows = (entry > start) & (Unsigned(indices[entry - (entry > 0)]) / C == block_column);
+    const bool has_twin = (twin < start) & (Unsigned(indices[twin]) / C == block_column);
+    may_lead |= u32(!(follows | has_twin)) << pass;
   }
-  if (lane() < PASSES && lane() * 32 <= last - first) bits[first / 32 + lane()] = mine;
+#pragma unroll 1
+  for (int place = threadIdx.x; place - lane() < tile.blocks(); place += THREADS, may_lead >>= 1) {
+    bool leads = may_lead & 1 && place < tile.blocks();
+    if (leads && rows[place] % R != 0)
+      leads = !is_above<R, C>(indices, indptr, rows[place], Index(indices[tile.begin + place] / C));
+    const u32 marks = __ballot_sync(WHOLE_WARP, leads);
+    if (lane() == 0) bits[u64(tile.begin + place) / 32] = marks;
+  }
 }
 
 // A thread takes a leader, and counts the leaders to its left in each row of its block row.

@@ -13,7 +13,8 @@ KERNEL scale(STRIDED const Y* y, i64 y_step, i64 y_column_step, Beta beta, STRID
 }
 
 // A team of lanes takes one column of a block, and adds its sums atomically.
-template <class Value, class Index, class Offset, class X, class Alpha, class T, int R, int C, int TEAM>
+template <class Value, class Index, class Offset, class X, class Alpha, class T, int R, int C, int TEAM,
+          int TILE, bool ACROSS>
 KERNEL add_transposed(const Value* __restrict__ data, const Index* __restrict__ indices,
                       const Offset* __restrict__ indptr, i64 rows, i64 columns,
                       const i64* __restrict__ cuts, STRIDED const X* __restrict__ x, i64 x_step,
@@ -23,21 +24,25 @@ KERNEL add_transposed(const Value* __restrict__ data, const Index* __restrict__ 
   const Tile tile(cuts, blockIdx.x);
   const T a = read_scalar<T>(alpha);
   const u32 size = tile.blocks() * C;
+  prefetch_tile(data + tile.begin * R * C, size * R), prefetch_tile(indices + tile.begin, tile.blocks());
+  const u32* block_rows = list_rows<TILE>(tile, indptr);
+  // Of short rows, a warp takes the k-th entries of 32: in a stencil their sums lie side by side.
+  const u32 length = (tile.blocks() + (tile.last_row - tile.first_row) / 2) / larger<i64>(1, tile.last_row - tile.first_row);
+  const u32 across = ACROSS && length > 1 && length < 32 ? size / (32 * length) * 32 * length : 0;
   for (u32 done = threadIdx.x / TEAM; done < size; done += IN_FLIGHT * TEAMS) {
     const Value* values[IN_FLIGHT];
     Value first_values[IN_FLIGHT];
     i64 targets[IN_FLIGHT], first_rows[IN_FLIGHT];
 #pragma unroll
     for (int k = 0; k < IN_FLIGHT; k++) {
-      const u32 item = smaller(done + k * TEAMS, size - 1);
+      u32 item = smaller(done + k * TEAMS, size - 1);
+      if (item < across) item = (item / 32 / length * 32 + item % 32) * length + item / 32 % length;
       const i64 block = tile.begin + item / C;
       values[k] = data + block * R * C + item % C;
-      first_values[k] = load_once(values[k]);
-      targets[k] = i64(load_once(indices + block)) * C + item % C;
+      first_values[k] = ACROSS ? *values[k] : load_once(values[k]);
+      targets[k] = i64(ACROSS ? indices[block] : load_once(indices + block)) * C + item % C;
+      first_rows[k] = i64(block_rows[item / C]) * R;
     }
-#pragma unroll
-    for (int k = 0; k < IN_FLIGHT; k++)
-      first_rows[k] = tile.row_of(indptr, tile.begin + smaller(done + k * TEAMS, size - 1) / C) * R;
 
     for (i64 j = threadIdx.x % TEAM; j < (TEAM == 1 ? 1 : width); j += TEAM) {
       T sums[IN_FLIGHT] = {};

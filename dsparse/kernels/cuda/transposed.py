@@ -1,14 +1,17 @@
 """Products with the transpose of plain buffers, by atomic additions."""
 
 from dsparse.kernels.compressed import Compressed, log2_ceil
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step, workspace
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.cuda.template import THREADS
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda.tiles import kept_tiles
 from dsparse.kernels.devices import Array
 
 _scale = Kernel("transposed.cu", "scale")
 _add_transposed = Kernel("transposed.cu", "add_transposed")
+
+_TILE_COLUMNS = 8 * THREADS
+_ACROSS = True
 
 
 def _with_steps(array: Array) -> tuple[Array, int, int]:
@@ -27,10 +30,8 @@ def scale(target: Target) -> None:
 
 
 def multiply(matrix: Compressed, x: Array, target: Target) -> None:
-    blocks_a_tile = max(1, 4 * THREADS // matrix.blocksize[1])
-    tiles, cuts = workspace(
-        matrix, "transposed", lambda: cut_tiles(matrix.indptr, matrix.nblocks, blocks_a_tile)
-    )
+    blocks_a_tile = max(1, _TILE_COLUMNS // matrix.blocksize[1])
+    tiles, cuts = kept_tiles(matrix, blocks_a_tile)
     width = target.out.size // len(target.out)
     scale(target)
     _add_transposed(
@@ -40,4 +41,6 @@ def multiply(matrix: Compressed, x: Array, target: Target) -> None:
         R=matrix.blocksize[0],
         C=matrix.blocksize[1],
         TEAM=min(32, 1 << log2_ceil(width)),
+        TILE=blocks_a_tile,
+        ACROSS=_ACROSS and matrix.is_scalar and width == 1,
     )

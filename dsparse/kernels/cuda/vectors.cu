@@ -2,15 +2,12 @@
 // each vector is read or written once. Sums and scalars have the 64-bit type S.
 #include "reduce.cuh"
 
-template <class S, class T> INLINE S add_dot(S sum, T conjugated, T other) {
-  return multiply_add(conjugate(convert<S>(conjugated)), convert<S>(other), sum);
-}
 // A fused complex product would leave a rounding error as its imaginary part.
 template <class S> INLINE S real_part(S a) { return convert<S>(convert<f64>(a)); }
 
 // first = a0 u0 + a1 u1 + a2 u2, and second = a3 u3 + a4 u4 + a5 u5, from the old values of both.
-// USED and NEGATED have a bit for each term, and a null factor is 1. `square` and `dot` are of the
-// second vector, which is only measured if it is null.
+// USED and NEGATED have a bit for each term, and a null factor or `against` is 1.
+// `square` and `dot` are of the second vector, which is only measured if it is null.
 template <class T, class S, int USED, int NEGATED, int IN_FLIGHT, bool SQUARE, bool DOT>
 KERNEL combine(T* first, const S* a0, const T* u0, const S* a1, const T* u1, const S* a2, const T* u2,
                T* second, const S* a3, const T* u3, const S* a4, const T* u4, const S* a5, const T* u5,
@@ -35,7 +32,7 @@ KERNEL combine(T* first, const S* a0, const T* u0, const S* a1, const T* u1, con
 #pragma unroll
       for (int k = 0; k < 6; k++)
         if (USED >> k & 1 && i < size) loaded[j][k] = vectors[k][i];
-      if (DOT && i < size) loaded[j][6] = against[i];
+      if (DOT && i < size) loaded[j][6] = against ? against[i] : convert<T>(1);
     }
 #pragma unroll
     for (int j = 0; j < IN_FLIGHT; j++) {
@@ -110,6 +107,14 @@ INLINE Complex<f64> quotient(Complex<f64> a, Complex<f64> b) {
   const f64 scale = larger(fabs(b.re), fabs(b.im)), re = b.re / scale, im = b.im / scale;
   const f64 bottom = (re * re + im * im) * scale;
   return {(a.re * re + a.im * im) / bottom, (a.im * re - a.re * im) / bottom};
+}
+
+// One thread.
+template <class S>
+KERNEL append_row(const S* row, i64 width, S* ring, i64 rows, i64* count) {
+  if (threadIdx.x > 0) return;
+  S* const target = ring + (*count)++ % rows * width;
+  for (int k = 0; k < width; k++) target[k] = row[k];
 }
 
 // One thread. `gauge` may be null.

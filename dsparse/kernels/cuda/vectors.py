@@ -7,9 +7,12 @@ import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import ceil_div
+from dsparse.kernels.cuda import diagonals
 from dsparse.kernels.cuda.graphs import Recorder, own_stream
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute
+from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.devices import Array
+from dsparse.kernels.packed import Form, Packed
 from dsparse.kernels.vectors import Sums, Term
 
 __all__ = ["Recorder", "Vectors", "own_stream"]
@@ -17,6 +20,7 @@ __all__ = ["Recorder", "Vectors", "own_stream"]
 _combine = Kernel("vectors.cu", "combine")
 _project = Kernel("vectors.cu", "project")
 _add_rows = Kernel("vectors.cu", "add_rows")
+_append_row = Kernel("vectors.cu", "append_row")
 _divide = Kernel("vectors.cu", "divide")
 
 _CTAS_PER_MULTIPROCESSOR = 4
@@ -67,6 +71,19 @@ class Vectors:
 
     def measure(self, vector: Array, sums: Sums) -> None:
         self.assign([(None, [Term(vector)])], sums)
+
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array | None:
+        if not isinstance(matrix, Packed) or matrix.runs or not matrix.diagonals:
+            return None
+        out, number = cupy.empty_like(vector), vector.dtype.type
+        target = Target(out, number(1), number(0), out)
+        shares = cupy.empty(len(matrix.diagonals.values), dot.dtype)
+        diagonals.multiply(matrix, matrix.diagonals, False, vector, target, shares)
+        self.measure(shares, Sums(dot=dot))
+        return out
+
+    def append_row(self, row: Array, ring: Array, count: Array) -> None:
+        _append_row(1, row, len(row), ring, len(ring), count)
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
         rows = _rows_in_flight(basis)

@@ -1,0 +1,51 @@
+// The largest or the least of stored values.
+#include "tiles.cuh"
+
+// As NumPy's maximum or minimum, where NaN wins. In 64 bits, since -ftz would hide tiny values.
+template <bool LARGEST, class T> INLINE bool beats(T challenger, T holder) {
+  if constexpr (same<T, f32>) return beats<LARGEST>(to_f64(challenger), to_f64(holder));
+  else return holder == holder && !(LARGEST ? challenger <= holder : challenger >= holder);
+}
+
+template <bool LARGEST, class T> INLINE void offer(T* holder, T value) {
+  using Word = typename Bits<sizeof(T)>::type;
+  Word* const target = reinterpret_cast<Word*>(holder);
+  for (Word held = load_past_l1(target); beats<LARGEST>(value, bit_cast<T>(held));) {
+    const Word found = atomicCAS(target, held, bit_cast<Word>(value));
+    held = found == held ? bit_cast<Word>(value) : found;
+  }
+}
+
+// Raises, or lowers, `out` to the stored values of each row or column. Along rows, a warp first
+// finds its best for each.
+template <class Value, class Index, class Offset, bool BY_ROW, bool LARGEST, int TILE>
+KERNEL find_extremes(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+                     const Value* __restrict__ data, const Index* __restrict__ indices, Value* out) {
+  for_each_block<TILE>(indptr, cuts, [&](i64 entry, i64 row, bool) {
+    Value value = data[entry];
+    if constexpr (BY_ROW) {
+      const int own = row, next = shuffle(own, lane() + 1);
+      for (int distance = 1; distance < 32; distance *= 2) {
+        const Value below = shuffle(value, lane() - distance);
+        if (shuffle(own, lane() - distance) == own && beats<LARGEST>(below, value)) value = below;
+      }
+      if (lane() < 31 && next == own) return;
+    }
+    offer<LARGEST>(out + (BY_ROW ? row : indices[entry]), value);
+  });
+}
+
+// The same for all the values, of which a warp first finds its best.
+template <class Value, int ITEMS, bool LARGEST>
+KERNEL find_extreme(const Value* __restrict__ data, i64 size, Value* out) {
+  Value values[ITEMS];
+#pragma unroll
+  for (int item = 0; item < ITEMS; item++)
+    values[item] = load_once(data + smaller((i64(blockIdx.x) * ITEMS + item) * THREADS + threadIdx.x, size - 1));
+  Value best = values[0];
+#pragma unroll
+  for (int item = 1; item < ITEMS; item++) best = beats<LARGEST>(values[item], best) ? values[item] : best;
+  for (int mask = 16; mask > 0; mask /= 2)
+    if (const Value other = shuffle_xor(best, mask); beats<LARGEST>(other, best)) best = other;
+  if (lane() == 0) offer<LARGEST>(out, best);
+}
