@@ -11,13 +11,13 @@ from dsparse.collection.build import (
     from_csr,
     from_map,
     hstack,
-    read_mtx,
     sparse_vector,
     vstack,
 )
 from dsparse.collection.dense import to_host
 from dsparse.collection.matrix import SparseArray
 from dsparse.collection.products import spmv
+from dsparse.collection.reading import read_h5ad, read_mtx, read_npz, read_zarr
 from dsparse.collection.vector import SparseVector, spvv
 from dsparse.resident.spmd import rows, spmd
 
@@ -36,7 +36,10 @@ __all__ = [
     "hstack",
     "linalg",
     "local",
+    "read_h5ad",
     "read_mtx",
+    "read_npz",
+    "read_zarr",
     "rows",
     "sparse_vector",
     "spmd",

@@ -7,9 +7,11 @@ import numpy as np
 import psutil
 import pytest
 
+import dsparse as ds
 from dsparse import cli
 from dsparse.collection.cluster import local_cluster
 from dsparse.io import vectors
+from dsparse.io.locations import Location
 
 TEXT = "%%MatrixMarket matrix coordinate complex hermitian\n3 3 2\n1 1 2 0\n3 2 1 -1\n"
 
@@ -84,10 +86,10 @@ def test_bad_input_gives_one_line(path, capsys):
 @pytest.mark.parametrize("suffix", [".npy", ".mtx", ".MTX.gz", ".txt", ".npy.gz"])
 def test_solve_reads_b_and_writes_x(path, tmp_path, capsys, suffix):
     rhs, out, b = tmp_path / f"b{suffix}", tmp_path / f"x{suffix}", np.array([2, 1 / 3 + 1j, -7])
-    vectors.write(rhs, b)
+    vectors.write(Location.of(rhs), b)
     assert cli.main(["solve", path, "--rhs", str(rhs), "--out", str(out), "--workers", "0"]) == 0
     dense = np.array([[2, 0, 0], [0, 0, 1 + 1j], [0, 1 - 1j, 0]])
-    np.testing.assert_allclose(dense @ vectors.read(out), b, rtol=1e-14)
+    np.testing.assert_allclose(dense @ vectors.read(Location.of(out)), b, rtol=1e-14)
     assert report(capsys.readouterr().out)["converged"].startswith("yes")
     assert {file.name for file in tmp_path.iterdir()} == {"a.mtx", rhs.name, out.name}
 
@@ -132,3 +134,32 @@ def test_a_text_vector_is_read_or_its_fault_named(path, tmp_path, capsys, text, 
     status = cli.main(["solve", path, "--rhs", str(tmp_path / "b"), "--workers", "0"])
     assert status == (2 if message else 0)
     assert message in capsys.readouterr().err
+
+
+def test_convert_goes_through_every_format_and_info_describes_each(tmp_path, capsys):
+    dense = np.arange(24.0).reshape(4, 6) % 3
+    ds.local.asarray(dense).to_mtx(source := tmp_path / "a.mtx.gz")
+    steps = {
+        "b.npz": ("--format csc", "csc, float64"),
+        "c.zarr": ("--blocksize 2x3 --dtype float32", "bsr 2x3, float32"),
+        "d.mtx": ("", "coordinate real general, float64"),
+    }
+    for name, (options, described) in steps.items():
+        assert cli.main(["convert", str(source), str(tmp_path / name), *options.split()]) == 0
+        source = tmp_path / name
+        assert cli.main(["info", str(source)]) == 0
+        assert f"shape       4 x 6\nformat      {described}\n" in capsys.readouterr().out
+    np.testing.assert_array_equal(ds.local.read_mtx(source).toarray(), dense)
+    assert cli.main(["spmv", str(tmp_path / "c.zarr"), "--workers", "0"]) == 0
+    refused = {"b.npz": "--overwrite", "e.h5ad": "cannot write", "e.csv": "cannot write"}
+    for name, message in refused.items():
+        assert cli.main(["convert", str(source), str(tmp_path / name)]) == 2
+        assert message in capsys.readouterr().err
+
+
+def test_a_long_conversion_shows_its_progress_in_a_terminal(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cli.convert, "QUIET_S", 0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    ds.local.eye(3).to_npz(tmp_path / "a.npz")
+    assert cli.main(["convert", str(tmp_path / "a.npz"), str(tmp_path / "b.mtx")]) == 0
+    assert "writing:" in capsys.readouterr().err

@@ -4,14 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dsparse.cli import solve, spmv
+from dsparse.cli import convert, info, solve, spmv
 from dsparse.cli.common import Failure
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dsparse", description="Sparse matrices on many GPUs.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"spmv": spmv, "solve": solve}.items():
+    for name, module in {"spmv": spmv, "solve": solve, "info": info, "convert": convert}.items():
         command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
         command.set_defaults(run=module.run)
         module.add_arguments(command)
@@ -25,6 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Failure as error:
         print(f"dsparse: {error}", file=sys.stderr)
         return 1
-    except (MemoryError, OSError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+    except (
+        ImportError,
+        MemoryError,
+        OSError,
+        OverflowError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         print(f"dsparse: {error}", file=sys.stderr)
         return 2

@@ -6,11 +6,11 @@ from typing import Any
 
 from distributed import Client
 
-from dsparse.collection.build import from_coo
+from dsparse.cli import files
+from dsparse.collection import reading
 from dsparse.collection.cluster import local_cluster
 from dsparse.collection.matrix import SparseArray
 from dsparse.kernels.devices import has_gpu
-from dsparse.kernels.triplets import Triplets
 
 
 class Failure(Exception):
@@ -30,15 +30,22 @@ def _blocksize(text: str) -> tuple[int, int]:
     return whole_number(height), whole_number(width if separator else height)
 
 
-def add_arguments(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--blocksize", type=_blocksize, default=(1, 1), help="as 3 or 2x4 (default: CSR)"
-    )
+def add_key(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--key", help="where in a Zarr store or an h5ad file to read")
+
+
+def add_matrix_arguments(command: argparse.ArgumentParser) -> None:
+    add_key(command)
+    command.add_argument("--blocksize", type=_blocksize, help="as 3 or 2x4 (default: the file's)")
     command.add_argument(
         "--dtype",
         choices=("float32", "float64", "complex64", "complex128"),
         help="default: the file's, or float64",
     )
+
+
+def add_arguments(command: argparse.ArgumentParser) -> None:
+    add_matrix_arguments(command)
     command.add_argument(
         "--device", choices=("cpu", "cuda"), help="default: cuda if there is a GPU"
     )
@@ -65,16 +72,21 @@ def building(options: argparse.Namespace) -> dict[str, Any]:
     return {"dtype": options.dtype, "device": options.device, "npartitions": options.npartitions}
 
 
-def from_source(source: Triplets, options: argparse.Namespace) -> SparseArray:
-    if source.values.dtype.kind == "c" and not (options.dtype or "complex").startswith("complex"):
+def read(options: argparse.Namespace) -> SparseArray:
+    keywords = building(options) | {"dtype": None}
+    matrix = files.read(reading, options.file, options.key, **keywords)
+    if matrix.dtype.kind == "c" and not (options.dtype or "complex").startswith("complex"):
         raise ValueError(f"{options.file} is complex, which --dtype {options.dtype} cannot hold")
-    return from_coo(source.values, source.rows, source.columns, source.shape, **building(options))
+    return matrix.astype(options.dtype or matrix.dtype)
+
+
+def format_name(format: str, blocksize: tuple[int, int]) -> str:
+    return format if blocksize == (1, 1) else "{} {}x{}".format(format, *blocksize)
 
 
 def describe(matrix: SparseArray, client: Client | None) -> dict[str, Any]:
-    blocks = "" if matrix.format == "csr" else " {}x{}".format(*matrix.blocksize)
     return {
-        "format": f"{matrix.format}{blocks}, {matrix.dtype}",
+        "format": f"{format_name(matrix.format, matrix.blocksize)}, {matrix.dtype}",
         "device": matrix.device,
         "workers": len(client.nthreads()) if client else 0,
         "partitions": matrix.npartitions,

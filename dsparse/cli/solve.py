@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from dsparse import linalg
-from dsparse.cli import common
+from dsparse.cli import common, files
 from dsparse.collection.dense import to_host
 from dsparse.io import vectors
-from dsparse.io.matrix_market import read_triplets
+from dsparse.io.locations import Location
 from dsparse.io.writing import replacing
 
 SUMMARY = "solve A x = b on a Dask cluster"
@@ -19,7 +19,7 @@ SUMMARY = "solve A x = b on a Dask cluster"
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("file", metavar="FILE", help="A, as a Matrix Market file")
+    add("file", metavar="FILE", help=f"A, as {files.FORMATS}")
     add("--rhs", metavar="FILE", help="b, as .npy, .mtx or a number on each line (default: ones)")
     add("--out", metavar="FILE", help="write x here, as .npy, .mtx or a number on each line")
     add("--overwrite", action="store_true", help="replace the --out file if there is one")
@@ -44,19 +44,20 @@ def _keywords(method: str, options: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(options: argparse.Namespace) -> int:
-    source = read_triplets(options.file)
-    rows, columns = source.shape
-    b = vectors.read(options.rhs) if options.rhs else np.ones(rows)
-    if options.dtype:
-        b = b.astype(np.result_type(options.dtype, 1j if b.dtype.kind == "c" else 0))
-    method = options.method or ("gmres" if rows == columns else "lsqr")
-    keywords = _keywords(method, options) | {"check": False, "transport": options.transport}
-
+    given = vectors.read(Location.of(options.rhs)) if options.rhs else None
     with contextlib.ExitStack() as stack:
         # First, so that a path that cannot be written does not cost a whole solve.
-        draft = options.out and stack.enter_context(replacing(options.out, options.overwrite))
+        draft = options.out and stack.enter_context(
+            replacing(Location.of(options.out), options.overwrite)
+        )
         client = stack.enter_context(common.connect(options))
-        matrix = common.from_source(source, options).tobsr(options.blocksize).prepare()
+        matrix = common.read(options).asformat(blocksize=options.blocksize).prepare()
+        rows, columns = matrix.shape
+        b = np.ones(rows) if given is None else given
+        if options.dtype:
+            b = b.astype(np.result_type(options.dtype, 1j if b.dtype.kind == "c" else 0))
+        method = options.method or ("gmres" if rows == columns else "lsqr")
+        keywords = _keywords(method, options) | {"check": False, "transport": options.transport}
         start = time.perf_counter()
         solution = getattr(linalg, method)(matrix, b, **keywords)
         seconds = time.perf_counter() - start

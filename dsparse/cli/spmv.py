@@ -10,14 +10,12 @@ import numpy as np
 import scipy.sparse
 from distributed import Client, wait
 
-from dsparse import gallery
-from dsparse.cli import common
+from dsparse import gallery, local
+from dsparse.cli import common, files
 from dsparse.collection.dense import to_host
 from dsparse.collection.matrix import SparseArray
 from dsparse.collection.products import spmv
-from dsparse.io.matrix_market import read_triplets
 from dsparse.kernels.devices import Array, synchronize
-from dsparse.kernels.triplets import Triplets
 
 SUMMARY = "multiply a matrix by a vector on a Dask cluster, check the result and time it"
 
@@ -29,7 +27,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
         "file",
         nargs="?",
         metavar="FILE",
-        help=f"Matrix Market file (default: Poisson on a {_DEFAULT_GRID}^3 grid)",
+        help=f"{files.FORMATS} (default: Poisson on a {_DEFAULT_GRID}^3 grid)",
     )
     command.add_argument(
         "--repeat", type=common.whole_number, default=10, help="timed products (default: 10)"
@@ -37,23 +35,23 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     common.add_arguments(command)
 
 
-def _reference(source: Triplets | None, x: Array) -> tuple[Array, Array]:
+def _reference(options: argparse.Namespace, x: Array) -> tuple[Array, Array]:
     """``A @ x`` and ``abs(A) @ abs(x)`` in double precision, without any of our kernels."""
-    if source is None:
+    if options.file is None:
         line = scipy.sparse.diags_array(
             [-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(_DEFAULT_GRID,) * 2
         )
         matrix = scipy.sparse.kronsum(scipy.sparse.kronsum(line, line), line)
     else:
-        values = source.values.astype(np.result_type(source.values, np.float64))
-        matrix = scipy.sparse.coo_array((values, (source.rows, source.columns)), source.shape)
+        matrix = files.read(local, options.file, options.key).to_scipy(copy=False)
+        matrix = matrix.astype(np.result_type(matrix.dtype, np.float64))
     return matrix.tocsr() @ x, abs(matrix).tocsr() @ abs(x)
 
 
-def _build(source: Triplets | None, options: argparse.Namespace) -> SparseArray:
-    if source is None:
+def _build(options: argparse.Namespace) -> SparseArray:
+    if options.file is None:
         return gallery.poisson((_DEFAULT_GRID,) * 3, **common.building(options))
-    return common.from_source(source, options)
+    return common.read(options)
 
 
 def _seconds_a_product(
@@ -71,10 +69,9 @@ def _seconds_a_product(
 
 
 def run(options: argparse.Namespace) -> int:
-    source = read_triplets(options.file) if options.file else None
     with common.connect(options) as client:
-        scalars = _build(source, options).persist()
-        matrix = scalars.tobsr(options.blocksize).prepare()
+        scalars = _build(options).persist()
+        matrix = scalars.asformat(blocksize=options.blocksize).prepare()
         dtype = np.result_type(matrix.dtype, np.float32)
         host_x = np.random.default_rng(0).uniform(-1, 1, matrix.shape[1]).astype(dtype)
         x = matrix.place(host_x)
@@ -85,7 +82,7 @@ def run(options: argparse.Namespace) -> int:
         described = common.describe(matrix, client)
         nnz, moved = scalars.nnz, matrix.nbytes + host_x.nbytes + y.nbytes
 
-    error = _largest_error(y, *_reference(source, host_x))
+    error = _largest_error(y, *_reference(options, host_x))
     passed = error <= np.finfo(dtype).eps ** 0.5
     report: dict[str, Any] = {
         "matrix": options.file or f"Poisson, {_DEFAULT_GRID}^3",

@@ -75,7 +75,7 @@ def _hold(whole: Any, bounds: Bounds, cut: Callable[..., Any]) -> Parts:
     return Parts.hold(partitions, tokenize(whole, bounds))
 
 
-def _distributed(constructor: Callable[..., Any]) -> Callable[..., Any]:
+def distributed(constructor: Callable[..., Any]) -> Callable[..., Any]:
     """A constructor of `ds.local`, with the distribution keywords."""
 
     @extends(constructor)
@@ -91,11 +91,10 @@ def _distributed(constructor: Callable[..., Any]) -> Callable[..., Any]:
     return build
 
 
-from_csr = _distributed(local.from_csr)
-from_csc = _distributed(local.from_csc)
-from_bsr = _distributed(local.from_bsr)
-sparse_vector = _distributed(local.sparse_vector)
-read_mtx = _distributed(local.read_mtx)
+from_csr = distributed(local.from_csr)
+from_csc = distributed(local.from_csc)
+from_bsr = distributed(local.from_bsr)
+sparse_vector = distributed(local.sparse_vector)
 
 
 def asarray(

@@ -6,13 +6,17 @@ from collections.abc import Iterator, Sized
 from typing import Any
 
 from dask.base import get_scheduler
+from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.system import MEMORY_LIMIT
 
 from dsparse.kernels.compressed import ceil_div
 from dsparse.kernels.devices import Device, has_gpu, namespace
 from dsparse.local import checks
 
 _WAIT_FOR_WORKERS_S = 600
+_LARGEST_PARTITION = 2**31
+_PARTITIONS_IN_MEMORY = 16
 
 
 def current_client() -> Client | None:
@@ -37,9 +41,21 @@ def preferring(places: Any, cluster: Sized) -> dict[str, Any]:
     return {"workers": places, "allow_other_workers": True} if len(cluster) > 1 else {}
 
 
-def default_npartitions(block_rows: int) -> int:
+def _bytes_a_thread(client: Client | None) -> int:
+    if client is None:
+        return MEMORY_LIMIT // CPU_COUNT
+    each = client.scheduler_info(n_workers=-1)["workers"].values()
+    return min((worker["memory_limit"] or MEMORY_LIMIT) // worker["nthreads"] for worker in each)
+
+
+def default_npartitions(block_rows: int, nbytes: int = 0) -> int:
+    """One for each worker; or as many for each as keep `nbytes` in pieces that it can handle."""
     client = current_client()
-    return max(1, min(block_rows, len(workers(client)) if client else 1))
+    count = len(workers(client)) if client else 1
+    if nbytes:
+        largest = min(_LARGEST_PARTITION, _bytes_a_thread(client) // _PARTITIONS_IN_MEMORY)
+        count *= ceil_div(nbytes, count * largest)
+    return max(1, min(block_rows, count))
 
 
 def resolve_device(device: Any) -> Device:

@@ -8,7 +8,7 @@ import dask.array as da
 import numpy as np
 
 from dsparse import local
-from dsparse.collection import exchange, fetching, tasks
+from dsparse.collection import exchange, fetching, tasks, writing
 from dsparse.collection.cluster import default_npartitions
 from dsparse.collection.dense import as_dense, cut_at, to_host
 from dsparse.collection.partitioned import Partitioned, to_scipy
@@ -16,6 +16,7 @@ from dsparse.collection.parts import Parts, dense_meta
 from dsparse.collection.plan import Plan
 from dsparse.collection.products import spmv
 from dsparse.collection.vector import SparseVector
+from dsparse.io.zarr_writing import Draft
 from dsparse.kernels.backend import Order
 from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, empty
 from dsparse.kernels.devices import Array, Device, has_gpu
@@ -283,6 +284,18 @@ class SparseArray(Partitioned, Matrix):
             )
             lengths = None if axis is None else (self.shape[not self.is_transposed],)
         return parts.to_dense(lengths, reduction.dtype, self.device)
+
+    def visit_storage(self, function: Callable[[Compressed, int, int], Any]) -> list[Any]:
+        calls = [
+            (part, function, part.number, self.bounds[part.number]) for part in self.parts.refs()
+        ]
+        return Parts.run(tasks.visit_storage, calls).gather()
+
+    def fill_draft(self, draft: Draft, counts: Sequence[int]) -> None:
+        writing.fill_draft(draft, self.parts, self.bounds, counts)
+
+    def gathered_scipy(self) -> Any:
+        return self.compute()
 
     def index_array(self, key: Any) -> Array:
         return np.asarray(to_host(key))

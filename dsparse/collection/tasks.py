@@ -23,6 +23,10 @@ def map_storage(part: local.SparseArray, function: Callable[..., Any], *operands
     return part.map_storage(function, *operands)
 
 
+def visit_storage(part: local.SparseArray, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(part.storage, *arguments)
+
+
 def reduce_rows(part: local.SparseArray, reduction: Reduction) -> Array:
     return part.reduce_storage(reduction, 1)
 

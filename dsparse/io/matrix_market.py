@@ -1,32 +1,28 @@
-"""Reads Matrix Market files, plain or compressed.
+"""Matrix Market files, plain or compressed. A plain one can be read in ranges of bytes."""
 
-NumPy parses the numbers. It refuses what it cannot read whole, where `scipy.io.mmread` would
-silently read ``1e+05`` as 1 or ``1.5D+02`` as 1.5.
-"""
-
-import lzma
-import os
-import warnings
-import zlib
+import io
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import IO, Any, NamedTuple
 
-import fsspec
 import numpy as np
 
+from dsparse.io import limits, tables
+from dsparse.io.locations import Location, Stamp, unchanged
 from dsparse.kernels.compressed import Shape
 from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType, index_dtype
 from dsparse.kernels.triplets import Triplets
 
-_FIELDS = {
-    "real": [("value", "f8")],
-    "double": [("value", "f8")],
-    "integer": [("value", "i8")],
-    "unsigned-integer": [("value", "u8")],
-    "complex": [("real", "f8"), ("imaginary", "f8")],
-    "pattern": [],
+FIELDS = {
+    "real": "float64",
+    "double": "float64",
+    "integer": "int64",
+    "unsigned-integer": "uint64",
+    "complex": "complex128",
+    "pattern": "float64",
 }
-_MIRRORS: dict[str, Any] = {
+MIRRORS: dict[str, Any] = {
     "general": None,
     "symmetric": np.positive,
     "skew-symmetric": np.negative,
@@ -35,51 +31,122 @@ _MIRRORS: dict[str, Any] = {
 _BANNER = {
     "object": ("matrix",),
     "format": ("coordinate", "array"),
-    "field": tuple(_FIELDS),
-    "symmetry": tuple(_MIRRORS),
+    "field": tuple(FIELDS),
+    "symmetry": tuple(MIRRORS),
 }
+_KIND = "Matrix Market"
 _LONGEST_BANNER = 1024
+_BYTES_A_READ = 2**24
+_BYTE_ORDER_MARK = "\xef\xbb\xbf"
+
+
+class Tally(NamedTuple):
+    """How many entries some lines give: in all, and on each side of the diagonal."""
+
+    entries: int
+    below: int
+    above: int
 
 
 @dataclass(frozen=True)
-class _Header:
+class File:
+    location: Location
+    stamp: Stamp
     is_dense: bool
     field: str
     symmetry: str
     shape: Shape
     entries: int
+    # Where the entries start, once decompressed.
+    body: int
+
+    @staticmethod
+    def open(location: Location) -> "File":
+        stamp = location.stamp()
+        with limits.reading(location, _KIND), location.open() as file:
+            # In Latin-1, a character is a byte.
+            return File(
+                location, stamp, *_read_header(io.TextIOWrapper(file, "latin-1", newline=""))
+            )
+
+    @property
+    def dtype(self) -> DType:
+        return np.dtype(FIELDS[self.field])
+
+    @property
+    def splittable_bytes(self) -> int:
+        """The length of the body, if it can be read in ranges; or else 0."""
+        if self.is_dense or self.location.compression or not (self.stamp and self.stamp[0]):
+            return 0
+        return self.stamp[0] - self.body
+
+    def check_count(self, entries: int) -> None:
+        if entries != self.entries:
+            with limits.reading(self.location, _KIND):
+                raise ValueError(
+                    f"the header promises {self.entries} entries, but {entries} follow"
+                )
+
+    def read(self, start: int = 0, stop: int | None = None) -> tuple[Triplets, Tally]:
+        """The entries of the lines that start in a range of the body, with their mirror images."""
+        with unchanged(self.location, {"": self.stamp}):
+            with limits.reading(self.location, _KIND), self.location.open() as file:
+                pieces = [self._parse(text) for text in self._whole_lines(file, start, stop)]
+            *places, values = map(np.concatenate, zip(*pieces, strict=True))
+            if (start, stop) == (0, None):
+                self.check_count(len(values))
+        rows, columns = places or self._dense_places()
+        given = Triplets(values, rows, columns, self.shape)
+        given = given.take(values != 0) if self.is_dense else given
+        if self.symmetry == "general":
+            return given, Tally(len(values), 0, 0)
+        with limits.reading(self.location, _KIND):
+            return _mirror(given, self.symmetry)
+
+    def _whole_lines(self, file: IO[bytes], start: int, stop: int | None) -> Iterator[bytes]:
+        file.seek(self.body + max(0, start - 1))
+        place = start - 1 + len(file.readline()) if start else 0
+        text = None
+        while text != b"":
+            wanted = _BYTES_A_READ if stop is None else min(_BYTES_A_READ, max(0, stop - place))
+            text = file.read(wanted)
+            if text and not text.endswith(b"\n"):
+                text += file.readline()
+            place += len(text)
+            yield text
+
+    def _parse(self, text: bytes) -> list[Array]:
+        """Rows and columns counted from 0, unless the file is dense, and values."""
+        types = {} if self.is_dense else {"row": "int64", "column": "int64"}
+        if self.field == "complex":
+            *places, real, imaginary = tables.parse(
+                text, types | {"real part": "float64", "imaginary part": "float64"}
+            )
+            values = np.column_stack([real, imaginary]).view("c16").reshape(-1)
+        elif self.field == "pattern":
+            places = tables.parse(text, types)
+            values = np.ones(len(places[0]))
+        else:
+            *places, values = tables.parse(text, types | {"value": FIELDS[self.field]})
+        return [*(_from_zero(places[0], places[1], self.shape) if places else ()), values]
+
+    def _dense_places(self) -> tuple[Array, Array]:
+        """An array file goes down each column, from the diagonal on if it has a symmetry."""
+        rows = self.shape[0]
+        if self.symmetry == "general":
+            return np.divmod(np.arange(self.entries), max(1, rows))[::-1]
+        columns, below = np.triu_indices(rows, int(self.symmetry == "skew-symmetric"))
+        return below, columns
 
 
-def read_triplets(path: str | os.PathLike[str]) -> Triplets:
-    """The file's entries, with both triangles."""
-    source = fsspec.open(path, "rt", compression="infer", encoding="utf-8-sig", errors="replace")
-    with source as file:
-        try:
-            return _read(file)
-        except (ValueError, EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-            raise ValueError(f"cannot read {path} as Matrix Market: {error}") from error
-
-
-def _read(file: TextIO) -> Triplets:
-    header = _read_header(file)
-    table = _read_table(file, header)
-    if len(table) != header.entries:
-        raise ValueError(f"the header promises {header.entries} entries, but {len(table)} follow")
-    values = _values(table, header.field)
-    if header.is_dense:
-        rows, columns = _dense_places(header)
-        triplets = Triplets(values, rows, columns, header.shape).take(values != 0)
-    else:
-        triplets = Triplets(values, table["row"] - 1, table["column"] - 1, header.shape)
-        _check_places(triplets)
-    return triplets if header.symmetry == "general" else _mirror(triplets, header.symmetry)
-
-
-def _read_header(file: TextIO) -> _Header:
-    banner = file.readline(_LONGEST_BANNER).strip()
+def _read_header(file: IO[str]) -> tuple[bool, str, str, Shape, int, int]:
+    banner = file.readline(_LONGEST_BANNER)
+    length, banner = len(banner), banner.removeprefix(_BYTE_ORDER_MARK).strip()
     tag, *words = banner.lower().split() or [""]
     if tag.lstrip("%") != "matrixmarket":
-        raise ValueError(f"it must start with %%MatrixMarket, not with {banner[:40]!r}")
+        raise ValueError(
+            f"it must start with %%MatrixMarket, in ASCII or UTF-8, not with {banner[:40]!r}"
+        )
     for place, (part, choices) in enumerate(_BANNER.items()):
         if place >= len(words) or words[place] not in choices:
             raise ValueError(f"the banner {banner!r} lacks its {part} word: {' or '.join(choices)}")
@@ -87,9 +154,12 @@ def _read_header(file: TextIO) -> _Header:
     is_dense = layout == "array"
     if is_dense and field == "pattern":
         raise ValueError("a file in array format cannot have the field pattern")
+    if (field, symmetry) == ("unsigned-integer", "skew-symmetric"):
+        raise ValueError("a skew-symmetric matrix cannot be unsigned")
 
-    lines = (line.partition("%")[0].split() for line in iter(file.readline, ""))
-    sizes = next(filter(None, lines), [])
+    sizes: list[str] = []
+    while not sizes and (line := file.readline()):
+        length, sizes = length + len(line), line.partition("%")[0].split()
     if len(sizes) != (2 if is_dense else 3) or not all(size.isdecimal() for size in sizes):
         wanted = "rows and columns" if is_dense else "rows, columns and entries"
         raise ValueError(f"the size line must count {wanted}, but is {' '.join(sizes)[:80]!r}")
@@ -98,83 +168,65 @@ def _read_header(file: TextIO) -> _Header:
         raise ValueError(f"a {symmetry} matrix must be square, but the size is {rows} x {columns}")
     triangle = rows * (rows + (-1 if symmetry == "skew-symmetric" else 1)) // 2
     entries = stated[0] if stated else rows * columns if symmetry == "general" else triangle
-    return _Header(is_dense, field, symmetry, (rows, columns), entries)
+    limits.check_shape(rows, columns, entries)
+    return is_dense, field, symmetry, (rows, columns), entries, length
 
 
-def _read_table(file: TextIO, header: _Header) -> Array:
-    places = [] if header.is_dense else [("row", "i8"), ("column", "i8")]
-
-    def parse(value_columns: list[tuple[str, str]]) -> Array:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # about no entries
-            return np.loadtxt(file, np.dtype(places + value_columns), comments="%", ndmin=1)
-
-    start = file.tell()
-    try:
-        return parse(_FIELDS[header.field])
-    except ValueError:
-        if "integer" not in header.field:
-            raise
-    # R and MATLAB write the integer 100000 as 1e+05.
-    file.seek(start)
-    return parse(_FIELDS["real"])
-
-
-def _values(table: Array, field: str) -> Array:
-    if field == "pattern":
-        return np.ones(len(table))
-    if field == "complex":
-        return np.column_stack([table["real"], table["imaginary"]]).view("c16").reshape(-1)
-    values, dtype = table["value"], np.dtype(_FIELDS[field][0][1])
-    if values.dtype != dtype:
-        lowest = -(2**53) if dtype.kind == "i" else -1
-        inexact = ~((values == np.round(values)) & (lowest < values) & (values < 2**53))
-        if inexact.any():
-            at = inexact.argmax()
-            raise ValueError(f"entry {at + 1} is {values[at]}, which is not an exact {field}")
-    return values.astype(dtype)
-
-
-def _dense_places(header: _Header) -> tuple[Array, Array]:
-    """An array file goes down each column, from the diagonal on if it has a symmetry."""
-    rows = header.shape[0]
-    if header.symmetry == "general":
-        return np.divmod(np.arange(header.entries), max(1, rows))[::-1]
-    columns, below = np.triu_indices(rows, int(header.symmetry == "skew-symmetric"))
-    return below, columns
-
-
-def _describe(triplets: Triplets, at: Any) -> str:
-    return f"entry {at + 1} (row {triplets.rows[at] + 1}, column {triplets.columns[at] + 1})"
-
-
-def _check_places(triplets: Triplets) -> None:
-    rows, columns, (height, width) = triplets.rows, triplets.columns, triplets.shape
-    outside = (rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)
-    if outside.any():
+def _from_zero(rows: Array, columns: Array, shape: Shape) -> list[Array]:
+    sides = list(zip((rows, columns), shape, strict=True))
+    if any(len(places) and not 1 <= places.min() <= places.max() <= size for places, size in sides):
+        at = ((rows < 1) | (rows > shape[0]) | (columns < 1) | (columns > shape[1])).argmax()
         raise ValueError(
-            f"{_describe(triplets, outside.argmax())} is outside the size {height} x {width}, "
-            "where counting starts at 1"
+            f"the entry at row {rows[at]}, column {columns[at]} is outside the size "
+            f"{shape[0]} x {shape[1]}, where counting starts at 1"
         )
+    return [np.subtract(places, 1, dtype=index_dtype(size)) for places, size in sides]
 
 
-def _mirror(triplets: Triplets, symmetry: str) -> Triplets:
+def _mirror(triplets: Triplets, symmetry: str) -> tuple[Triplets, Tally]:
     values, rows, columns = triplets.values, triplets.rows, triplets.columns
     below, above = rows > columns, rows < columns
-    if below.any() and above.any():
+    tally = Tally(len(values), int(below.sum()), int(above.sum()))
+    if tally.below and tally.above:
         lower = np.rec.fromarrays([rows[below], columns[below]])
         twice = np.isin(np.rec.fromarrays([columns[above], rows[above]]), lower)
         if twice.any():
+            at = np.flatnonzero(above)[twice.argmax()]
             raise ValueError(
-                f"{_describe(triplets, np.flatnonzero(above)[twice.argmax()])} is also given "
-                f"across the diagonal, but a {symmetry} file holds one triangle; if it holds the "
-                "whole matrix, change the banner to general"
+                f"the entry at row {rows[at] + 1}, column {columns[at] + 1} is also given across "
+                f"the diagonal, but a {symmetry} file holds one triangle; if it holds the whole "
+                "matrix, change the banner to general"
             )
     mirrored = below | above
-    if symmetry == "skew-symmetric" and values.dtype.kind == "u":
-        raise ValueError("a skew-symmetric matrix cannot be unsigned")
-    return Triplets(
-        np.concatenate([values, _MIRRORS[symmetry](values[mirrored])]),
+    both = Triplets(
+        np.concatenate([values, MIRRORS[symmetry](values[mirrored])]),
         np.concatenate([rows, columns[mirrored]]),
         np.concatenate([columns, rows[mirrored]]),
         triplets.shape,
     )
+    return both, tally
+
+
+def field_for(dtype: DType) -> str:
+    if dtype.kind in "biu":
+        return "unsigned-integer" if dtype == np.uint64 else "integer"
+    return "complex" if dtype.kind == "c" else "real"
+
+
+def write_header(location: Location, field: str, symmetry: str, shape: Shape, entries: int) -> None:
+    with location.open("wb") as file:
+        file.write(f"%%MatrixMarket matrix coordinate {field} {symmetry}\n".encode())
+        file.write(f"{shape[0]} {shape[1]} {entries}\n".encode())
+
+
+def write_entries(location: Location, triplets: Triplets, field: str, symmetry: str) -> int:
+    """The lines of some entries, less those that the symmetry implies. Returns their number."""
+    if symmetry != "general":
+        triplets = triplets.take(triplets.rows >= triplets.columns + (symmetry == "skew-symmetric"))
+    columns = [triplets.rows + 1, triplets.columns + 1]
+    if field != "pattern":
+        values = triplets.values.astype(FIELDS[field], copy=False)
+        columns += [values.real, values.imag] if field == "complex" else [values]
+    with location.open("wb") as file:
+        tables.write(file, columns)
+    return len(triplets.rows)

@@ -4,7 +4,7 @@ import functools
 import hashlib
 import itertools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -183,6 +183,18 @@ def take_columns(matrix: Compressed, columns: Array) -> Compressed:
     if not isinstance(columns, slice) and (columns[1:] < columns[:-1]).any():
         result.sort_indices()
     return _from_scipy(result, matrix.dtype, result.shape)
+
+
+def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
+    result = scipy.sparse.hstack([*map(as_scipy, pieces)], "csr")
+    return _from_scipy(result, pieces[0].dtype, result.shape)
+
+
+def row_totals(matrix: Compressed) -> Array:
+    """Of a CSR matrix, added pairwise."""
+    out, rows = np.zeros(matrix.shape[0], matrix.dtype), np.flatnonzero(np.diff(matrix.indptr))
+    out[rows] = np.add.reduceat(matrix.data.reshape(-1), matrix.indptr[rows])
+    return out
 
 
 def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:

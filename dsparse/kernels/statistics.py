@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dsparse.kernels import arithmetic, structure
+from dsparse.kernels import arithmetic, cpu, structure
 from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed
 from dsparse.kernels.devices import Array, namespace_of
@@ -16,6 +16,9 @@ from dsparse.kernels.dtypes import DType, without_halves
 
 # Below this share of the sum of squares, a variance has lost half of its digits to cancellation.
 _CANCELLED = 1e-8
+# From this mean length on, NumPy's pairwise sums of rows are quicker than a product.
+_LONG_ROW = 16
+_GPU_BAND_VALUES = 2**26
 
 
 def _length(matrix: Compressed, axis: int | None) -> int:
@@ -35,13 +38,31 @@ def total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
     return backend(matrix.device).multiply(matrix, axis == 0, ones, None, one, zero, dtype, None)
 
 
+def rounded_total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
+    """As `total`, but good only to the values' own precision, which the CPU reaches sooner."""
+    if matrix.device == "cpu" and matrix.dtype.char in "fdFD" and matrix.dtype != dtype:
+        if axis is None:
+            return matrix.data.sum().reshape(1).astype(dtype)
+        if axis == 1 and matrix.is_scalar and matrix.nblocks > _LONG_ROW * matrix.shape[0]:
+            return cpu.row_totals(matrix).astype(dtype)
+    return total(matrix, axis, dtype)
+
+
 def _squared(values: Array) -> Array:
     values = structure.cast(values, widened(values.dtype))
     return values.real**2 + values.imag**2 if values.dtype.kind == "c" else values * values
 
 
 def square_total(matrix: Compressed, axis: int | None) -> Array:
-    return total(matrix.map_values(_squared), axis, np.dtype("f8"))
+    if axis is not None:
+        return total(matrix.map_values(_squared), axis, np.dtype("f8"))
+    values, xp = matrix.data.reshape(-1), matrix.xp
+    length = cpu.BAND_VALUES if matrix.device == "cpu" else _GPU_BAND_VALUES
+    bands = (
+        structure.cast(values[first : first + length], widened(matrix.dtype))
+        for first in range(0, len(values), length)
+    )
+    return sum((xp.vdot(band, band).real for band in bands), xp.zeros(1))
 
 
 def _count_stored(scalars: Compressed, axis: int | None) -> Array:

@@ -102,6 +102,8 @@ def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
     """The pieces, left to right. Only the last may end inside a block."""
     if len(pieces) == 1:
         return pieces[0]
+    if pieces[0].device == "cpu" and pieces[0].is_scalar:
+        return cpu.stack_columns(pieces)
     xp = pieces[0].xp
     blocks = sum(piece.nblocks for piece in pieces)
     indptr = sum(piece.indptr.astype(np.int64) for piece in pieces)

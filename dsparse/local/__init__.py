@@ -11,11 +11,11 @@ from dsparse.local.build import (
     from_csr,
     from_map,
     hstack,
-    read_mtx,
     sparse_vector,
     vstack,
 )
 from dsparse.local.matrix import SparseArray, spmv
+from dsparse.local.reading import read_h5ad, read_mtx, read_npz, read_zarr
 from dsparse.local.vector import SparseVector, spvv
 
 __all__ = [
@@ -32,7 +32,10 @@ __all__ = [
     "from_map",
     "gallery",
     "hstack",
+    "read_h5ad",
     "read_mtx",
+    "read_npz",
+    "read_zarr",
     "sparse_vector",
     "spmv",
     "spvv",

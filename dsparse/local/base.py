@@ -6,11 +6,13 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from dsparse.io.locations import Location, Options, PathLike
+from dsparse.io.zarr_writing import Draft
 from dsparse.kernels import arithmetic
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, product_dtype
-from dsparse.local import elementwise, indexing, pictures, reductions
+from dsparse.local import elementwise, indexing, pictures, reductions, writing
 from dsparse.local.checks import check_blocksize, check_choice, check_count
 from dsparse.local.operands import as_operand
 from dsparse.local.sparse import Sparse
@@ -60,6 +62,9 @@ class Matrix(Sparse, ABC):
     def astype(self, dtype: Any) -> Self: ...
 
     @abstractmethod
+    def conj(self) -> Self: ...
+
+    @abstractmethod
     def diagonal(self, k: int = 0) -> Any: ...
 
     @abstractmethod
@@ -75,6 +80,17 @@ class Matrix(Sparse, ABC):
     @abstractmethod
     def reduce_storage(self, reduction: reductions.Reduction, axis: int | None) -> Any:
         """Along an axis of the storage."""
+
+    @abstractmethod
+    def visit_storage(self, function: Callable[[Compressed, int, int], Any]) -> list[Any]:
+        """``function(storage, number, first row)`` of each partition, computed now."""
+
+    @abstractmethod
+    def fill_draft(self, draft: Draft, counts: Sequence[int]) -> None:
+        """Write the buffers, given each partition's number of blocks."""
+
+    @abstractmethod
+    def gathered_scipy(self) -> Any: ...
 
     @abstractmethod
     def index_array(self, key: Any) -> Array:
@@ -138,6 +154,42 @@ class Matrix(Sparse, ABC):
                 raise ValueError('format="bsr" needs a blocksize=')
             return self.tobsr(self.blocksize)
         return self if format is None else self.tocsr() if format == "csr" else self.tocsc()
+
+    def to_mtx(
+        self,
+        path: PathLike,
+        *,
+        overwrite: bool = False,
+        symmetry: str = "general",
+        pattern: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        """Write a Matrix Market file, plain, .gz or .bz2. Every value comes back exactly.
+
+        Another `symmetry`, which is checked, writes one triangle. A `pattern` has no values.
+        """
+        writing.to_mtx(self, Location.of(path, storage_options), overwrite, pattern, symmetry)
+
+    def to_npz(
+        self, path: PathLike, *, overwrite: bool = False, storage_options: Options = None
+    ) -> None:
+        """Write a file for `scipy.sparse.load_npz`. It gathers the matrix in this process."""
+        writing.to_npz(self, Location.of(path, storage_options), overwrite)
+
+    def to_zarr(
+        self,
+        path: PathLike,
+        key: str | None = None,
+        *,
+        overwrite: bool = False,
+        storage_options: Options = None,
+    ) -> None:
+        """Write to `key` in a Zarr store, in AnnData's layout. The rest of the store is kept.
+
+        Without a key, the matrix is the store itself or an AnnData's X. A lazy matrix is computed
+        twice, first to count its entries, so persist one that is costly.
+        """
+        writing.to_zarr(self, Location.of(path, storage_options), key, overwrite)
 
     def _summary(self) -> str:
         blocks = "" if self.blocksize == (1, 1) else f", blocksize={self.blocksize}"
@@ -229,7 +281,7 @@ class Matrix(Sparse, ABC):
     def sum(
         self, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
     ) -> Any:
-        """Floating values are added in 64 bits, and integers give 64 bits."""
+        """Floating values are added pairwise or in 64 bits, and integers give 64 bits."""
         return reductions.total(self._without(out), axis, dtype, keepdims)
 
     def mean(

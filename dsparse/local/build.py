@@ -4,14 +4,12 @@ Each takes `dtype=`, applied before duplicates are summed, and `device=`, by def
 that the data came from. Those with `copy=` may keep the given buffers if it is False.
 """
 
-import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from dsparse.io.matrix_market import read_triplets
 from dsparse.kernels import structure
 from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
@@ -200,14 +198,6 @@ def sparse_vector(
     return SparseVector(
         from_csr(data, indices, [base, base + data.size], shape, base=base, **options)
     )
-
-
-def read_mtx(
-    path: str | os.PathLike[str], *, dtype: Any = None, device: Device | None = None
-) -> SparseArray:
-    """A CSR matrix from a Matrix Market file, plain, .gz or .bz2."""
-    read = read_triplets(path)
-    return from_coo(read.values, read.rows, read.columns, read.shape, dtype=dtype, device=device)
 
 
 def from_map(fn: Callable[[int, int], Any], shape: Shape, **options: Any) -> SparseArray:

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse
 
+from dsparse.io.groups import ARRAYS
+from dsparse.io.zarr_writing import Draft
 from dsparse.kernels import arithmetic, dtypes, structure
 from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, stack_rows
@@ -253,6 +255,16 @@ class SparseArray(Matrix):
 
     def reduce_storage(self, reduction: Reduction, axis: int | None) -> Array:
         return reduction.values(reduction.partial(self.storage, axis), axis)
+
+    def visit_storage(self, function: Callable[[Compressed, int, int], Any]) -> list[Any]:
+        return [function(self.storage, 0, 0)]
+
+    def fill_draft(self, draft: Draft, counts: Sequence[int]) -> None:
+        for name in ARRAYS:
+            draft.write(getattr(self.storage, name), name, 0)
+
+    def gathered_scipy(self) -> Any:
+        return self.to_scipy(copy=False)
 
     def index_array(self, key: Any) -> Array:
         return move(checks.as_array(key), self.device)

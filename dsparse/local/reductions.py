@@ -67,7 +67,8 @@ def _floating(dtype: DType) -> DType:
 
 
 def _totals(accumulator: DType, finish: Callable[[Array], Array], dtype: DType) -> Reduction:
-    start = functools.partial(statistics.total, dtype=accumulator)
+    total = statistics.total if dtype == accumulator else statistics.rounded_total
+    start = functools.partial(total, dtype=accumulator)
     return Reduction(start, operator.add, finish, dtype)
 
 

@@ -1,0 +1,43 @@
+"""AnnData's HDF5 files, for reading."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from dsparse.io import limits
+from dsparse.io.extras import require
+from dsparse.io.groups import Layout, Stored
+from dsparse.io.locations import Location
+
+
+@contextlib.contextmanager
+def _opened(location: Location, key: str) -> Iterator[Any]:
+    with (
+        limits.reading(location / key, "a matrix in an h5ad file", KeyError, TypeError),
+        location.open() as file,
+        require("h5py").File(file, "r") as root,
+    ):
+        if key not in root:
+            raise ValueError(f"there is no {key}, only {sorted(root)}")
+        yield root[key]
+
+
+class StoredInH5ad(Stored):
+    @staticmethod
+    def open(location: Location, key: str) -> "StoredInH5ad":
+        stamp = location.stamp()
+        with _opened(location, key) as group:
+            layout = Layout.of(group)
+            limits.check_size("data", layout.values, stamp[0] if stamp else 0)
+            for name, array in group.items():
+                if (
+                    array.size
+                    and array.id.get_space_status() != require("h5py").h5d.SPACE_STATUS_ALLOCATED
+                ):
+                    raise ValueError(f"{name} was not written to its end")
+        stored = StoredInH5ad(location, key, layout, {"": stamp})
+        stored.check_ends()
+        return stored
+
+    def _group(self) -> contextlib.AbstractContextManager[Any]:
+        return _opened(self.location, self.key)
