@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import dsparse as ds
-from benchmarks import workloads
+from benchmarks import single_cell, workloads
 from benchmarks.measure import Bench, assert_close
 from dsparse.kernels.devices import Array
 from dsparse.local import SparseArray
@@ -102,3 +102,5 @@ def run(bench: Bench) -> None:
         stencil = ds.local.gallery.stencil(workloads.cube(128, bench), 7, device=bench.device)
         for case in map(Case, ("A @ B", "A.T @ A")):
             _compare(bench, group, "7-point", case, *_operands(bench, stencil))
+    if bench.wants(group := "single cell"):
+        single_cell.run(bench, group)

@@ -33,6 +33,11 @@ def by_hand(blocks: Sequence[Any], x: da.Array) -> da.Array:
     return da.concatenate(products)
 
 
+def _do_nothing(x: da.Array) -> da.Array:
+    """What any lazy operation costs."""
+    return x.map_blocks(lambda chunk: chunk, meta=da.utils.meta_from_array(x))
+
+
 def _seconds(
     client: Client, device: Device, multiply: Callable[..., da.Array], xs: list[Any]
 ) -> float:
@@ -85,4 +90,7 @@ def run(bench: Bench, group: str) -> None:
             xs = vectors(1, *arguments)
             theirs = {"by hand": _seconds(client, device, lambda x: by_hand(blocks, x), xs)}
             case = f"Poisson {grid[0]}^3, {layout}"
-            bench.report.add(Row(group, case, "float64", ours, theirs, nbytes + 16 * size, 2 * nnz))
+            row = Row(group, case, "float64", ours, theirs, nbytes + 16 * size, 2 * nnz)
+            idle = _seconds(client, device, _do_nothing, vectors(2, *arguments))
+            row.details["empty_graph_ms"] = round(1e3 * idle, 1)
+            bench.report.add(row)

@@ -1,6 +1,7 @@
 """The ways to build an array, and one comparison with dense NumPy, which is the oracle."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import dask.array as da
 import ml_dtypes
@@ -12,6 +13,7 @@ import dsparse as ds
 from dsparse.kernels.devices import device_of, move
 from dsparse.kernels.dtypes import VALUE_NAMES, index_dtype
 
+EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 DTYPES = [np.dtype(getattr(ml_dtypes, name, name)) for name in VALUE_NAMES]
 FORMATS = {

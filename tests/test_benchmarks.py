@@ -16,6 +16,7 @@ from benchmarks.measure import assert_close, assert_equal
         ("prepared", "complex"),
         ("solve", "other solvers"),
         ("convert", "dense to CSR and CSC"),
+        ("api", "sparse products"),
     ],
 )
 def test_a_suite_gives_a_table_and_json(suite, group, tmp_path, capsys):

@@ -1,19 +1,30 @@
 """More than 2**31 entries in one matrix, with nothing lowered. It takes a large GPU."""
 
+import runpy
+
+import dask
 import pytest
 
 import dsparse as ds
+
+from .helpers import EXAMPLES
 
 pytestmark = pytest.mark.gpu
 
 ROWS, COLUMNS = 2**16, 2**15 + 64
 
 
-def test_every_operation_counts_past_32_bits():
+@pytest.fixture(autouse=True)
+def cupy():
     import cupy
 
     if cupy.cuda.Device().mem_info[0] < 60 * 2**30:
         pytest.skip("needs 60 GiB of free GPU memory")
+    yield cupy
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
+def test_every_operation_counts_past_32_bits(cupy):
     dense = cupy.ones((ROWS, COLUMNS), "i1")
     dense[-1], dense[:, -1] = 2, 3
     sums = dense.sum(axis=1, dtype="i4")
@@ -39,3 +50,16 @@ def test_every_operation_counts_past_32_bits():
     dense[0, 0] = 0
     v = ds.local.asarray(dense.reshape(-1))
     assert int(v @ cupy.broadcast_to(cupy.ones(1, "i8"), v.shape)) == int(sums.sum()) - 1
+
+
+def test_the_single_cell_program_runs_past_32_bits(tmp_path):
+    pytest.importorskip("zarr")
+    counts = ds.gallery.counts((3_700_000, 30_000), 600, dtype="f4", npartitions=16, device="cuda")
+    with dask.config.set(num_workers=8):
+        assert counts.nnz > 2**31
+        counts.to_zarr(tmp_path / "cells.zarr")
+        main = runpy.run_path(EXAMPLES / "single_cell.py")["main"]
+        sizes = main(tmp_path / "cells.zarr", tmp_path / "out.zarr", components=1)
+    picked = ds.local.read_zarr(tmp_path / "out.zarr", device="cuda")
+    assert picked.shape == (3_700_000, 2000)
+    assert sizes[0] == pytest.approx(float(ds.linalg.norm(picked, 2)), rel=1e-4)
