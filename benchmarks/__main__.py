@@ -1,4 +1,5 @@
 import argparse
+import json
 import re
 from pathlib import Path
 
@@ -25,6 +26,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--only", default="", type=re.compile, help="a pattern of group names")
     parser.add_argument("--matrices", type=Path, help="a folder of real matrices to time too")
     parser.add_argument("--json", type=Path, help="write the results here too")
+    parser.add_argument("--chart", type=Path, help="draw the results here, as .svg or .png")
     options = parser.parse_args(arguments)
 
     device = check_device(options.device or ("cuda" if has_gpu() else "cpu"))
@@ -33,7 +35,13 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         SUITES[options.suite](bench)
     finally:
-        bench.report.finish(options.json)
+        results = bench.report.finish()
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1))
+    if options.chart:
+        from benchmarks import charts
+
+        charts.ratios(results, options.chart)
 
 
 if __name__ == "__main__":

@@ -1,9 +1,7 @@
 """The table and the JSON."""
 
-import json
 import statistics
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 _LINE = "{:<34}{:<10}{:>10}{:>9}{:>7}{:>7}{:>9}{:>7}  {}"
@@ -68,14 +66,18 @@ class Report:
         if row.details:
             print("   ", ", ".join(f"{name}: {value}" for name, value in row.details.items()))
 
-    def finish(self, path: Path | None) -> None:
+    def finish(self) -> dict[str, Any]:
+        """Prints the summary, and returns all the results."""
         summary = {}
         print("\nratio to the best peer: geometric mean, least")
         for group in dict.fromkeys(row.group for row in self.rows):
             ratios = [row.ratio for row in self.rows if row.group == group]
             summary[group] = {"mean": statistics.geometric_mean(ratios), "least": min(ratios)}
             print("{:<34}{mean:>8.2f}{least:>8.2f}".format(group, **summary[group]))
-        if path:
-            rows = [asdict(row) | self._figures(row) for row in self.rows]
-            results = {"machine": self.machine, "bandwidth": self.bandwidth, "rows": rows}
-            path.write_text(json.dumps(results | {"summary": summary}, indent=1))
+        rows = [asdict(row) | self._figures(row) for row in self.rows]
+        return {
+            "machine": self.machine,
+            "bandwidth": self.bandwidth,
+            "rows": rows,
+            "summary": summary,
+        }

@@ -20,7 +20,9 @@ from benchmarks.measure import assert_close, assert_equal
     ],
 )
 def test_a_suite_gives_a_table_and_json(suite, group, tmp_path, capsys):
-    main([suite, "--size", "tiny", "--device", "cpu", "--json", str(tmp_path / "out.json")])
+    outputs = ["--json", str(tmp_path / "out.json"), "--chart", str(tmp_path / "out.svg")]
+    main([suite, "--size", "tiny", "--device", "cpu", *outputs])
+    assert "times as fast as the best peer" in (tmp_path / "out.svg").read_text()
     results = json.loads((tmp_path / "out.json").read_text())
     assert group in results["summary"]
     assert group in capsys.readouterr().out

@@ -1,0 +1,35 @@
+"""Pictures of results."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+
+def save(figure: Figure, path: Path) -> None:
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def ratios(results: dict[str, Any], path: Path) -> None:
+    """A bar for each case and type."""
+    rows, several_groups = results["rows"], len(results["summary"]) > 1
+    labels = [f"{row['group']}: " * several_groups + row["case"] for row in rows]
+    cases, dtypes = [*dict.fromkeys(labels)], [*dict.fromkeys(row["dtype"] for row in rows)]
+    figure = Figure((7, 1.2 + 0.18 * len(cases) * len(dtypes)), layout="constrained")
+    axes, height = figure.subplots(), 0.8 / len(dtypes)
+    for number, dtype in enumerate(dtypes):
+        own = [
+            (label, row) for label, row in zip(labels, rows, strict=True) if row["dtype"] == dtype
+        ]
+        places = [cases.index(label) - 0.4 + (number + 0.5) * height for label, _ in own]
+        bars = axes.barh(places, [row["ratio"] for _, row in own], height, label=dtype)
+        axes.bar_label(bars, fmt="%.2f", padding=2, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(cases)), cases)
+    axes.set(ylim=(len(cases) - 0.5, -0.5), xlabel="times as fast as the best peer")
+    axes.set_title(next(iter(results["machine"].values())))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    save(figure, path)
