@@ -33,3 +33,33 @@ def ratios(results: dict[str, Any], path: Path) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     save(figure, path)
+
+
+def scaling(results: dict[str, Any], path: Path) -> None:
+    """Efficiency against workers: a panel for each matrix and mode, and one for a projection."""
+    rows, projected = results["rows"], results.get("projection", [])
+    matrices = [*dict.fromkeys(row["matrix"] for row in rows)]
+    mosaic = [[f"{matrix}, {mode}" for matrix in matrices] for mode in ("strong", "weak")]
+    mosaic += [["PROJECTION, not measured: CG on the stencil, weak"] * len(matrices)] * bool(
+        projected
+    )
+    figure = Figure((2 + 3.5 * len(matrices), 3 * len(mosaic)), layout="constrained")
+    for title, axes in figure.subplot_mosaic(mosaic).items():  # type: ignore[arg-type]
+        matrix, _, mode = str(title).rpartition(", ")
+        own = [row for row in rows if row["matrix"] == matrix and row["mode"] in (mode, "both")]
+        own, line, value = (
+            (own, "operation", "efficiency")
+            if own
+            else (projected, "transport", "projected_efficiency")
+        )
+        names = [*dict.fromkeys(row[line] for row in (rows if line == "operation" else own))]
+        for number, name in enumerate(names):
+            if points := [(row["workers"], row[value]) for row in own if row[line] == name]:
+                axes.plot(*zip(*points, strict=True), f"C{number}o-", label=name)
+        counts = sorted({row["workers"] for row in own})
+        axes.set_xscale("log", base=2)
+        axes.set_xticks(counts, map(str, counts))
+        axes.set(title=title, xlabel=f"workers on {results['device']}", ylabel="efficiency", ylim=0)
+        if title == mosaic[0][0] or own is projected:
+            axes.legend(frameon=False, fontsize=8)
+    save(figure, path)

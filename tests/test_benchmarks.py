@@ -36,3 +36,27 @@ def test_a_wrong_result_stops_a_benchmark():
             assert_close(wrong, np.array([1.0, 2]))
         with pytest.raises(AssertionError):
             assert_equal([wrong], [np.array([1.0, 2])])
+
+
+def test_scaling_gives_each_operation_in_each_mode_and_labels_its_projection(tmp_path, capsys):
+    outputs = ["--json", str(tmp_path / "out.json"), "--chart", str(tmp_path / "out.svg")]
+    main(
+        [
+            "scaling",
+            "--workers",
+            "1",
+            "2",
+            "--size",
+            "tiny",
+            "--device",
+            "cpu",
+            "--project",
+            *outputs,
+        ]
+    )
+    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert len(rows) == 3 * (7 + 6 + 6)
+    assert all((row["halo_bytes"] > 0) == (row["workers"] > 1) for row in rows)
+    assert max(row["imbalance"] for row in rows if row["matrix"] == "R-MAT") < 0.05
+    assert "PROJECTION" in capsys.readouterr().out
+    assert "PROJECTION" in (tmp_path / "out.svg").read_text()

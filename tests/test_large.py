@@ -63,3 +63,14 @@ def test_the_single_cell_program_runs_past_32_bits(tmp_path):
     picked = ds.local.read_zarr(tmp_path / "out.zarr", device="cuda")
     assert picked.shape == (3_700_000, 2000)
     assert sizes[0] == pytest.approx(float(ds.linalg.norm(picked, 2)), rel=1e-4)
+
+
+def test_four_billion_entries_are_built_in_partitions_and_multiplied(cupy):
+    side = 832
+    with dask.config.set(num_workers=2):
+        A = ds.gallery.poisson((side,) * 3, dtype="i1", npartitions=8, device="cuda").persist()
+        y = (A @ cupy.ones(side**3, "i1")).compute().reshape((side,) * 3)
+    assert A.nnz == 7 * side**3 - 6 * side**2 > 4 * 10**9
+    # A point's row sums to the number of faces that it lies on.
+    edge = (cupy.arange(side) % (side - 1) == 0).astype("i1")
+    assert cupy.array_equal(y, edge[:, None, None] + edge[:, None] + edge)

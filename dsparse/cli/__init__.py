@@ -4,14 +4,15 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from dsparse.cli import convert, info, solve, spmv
+from dsparse.cli import convert, doctor, info, solve, spmv
 from dsparse.cli.common import Failure
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dsparse", description="Sparse matrices on many GPUs.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, module in {"spmv": spmv, "solve": solve, "info": info, "convert": convert}.items():
+    for module in spmv, solve, info, convert, doctor:
+        name = module.__name__.rpartition(".")[2]
         command = commands.add_parser(name, help=module.SUMMARY, description=module.SUMMARY)
         command.set_defaults(run=module.run)
         module.add_arguments(command)

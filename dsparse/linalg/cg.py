@@ -30,10 +30,10 @@ def cg(
     >>> s.converged, s.x.compute()
     (True, array([2., 2., 2.]))
     """
-    return solve_system("cg", _method, A, b, x0, rtol, atol, maxiter, M, check, transport)
+    return solve_system("cg", method, A, b, x0, rtol, atol, maxiter, M, check, transport)
 
 
-def _method(system: System) -> Cycle:
+def method(system: System) -> Cycle:
     """A step reads or writes 10 or 12 vectors, and reduces twice."""
     space, A, M, x, r = system.space, system.A, system.M, system.x, system.r
     p, (square, rho, curvature) = space.zeros(len(x)), space.scalars(3)

@@ -25,7 +25,7 @@ _ROWS_WORTH_A_TEST = 2**20
 _MOST_IDLE_CYCLES = 5
 
 
-class _Settings(NamedTuple):
+class Settings(NamedTuple):
     method: Callable[["System"], Cycle]
     rtol: float
     atol: float
@@ -35,7 +35,7 @@ class _Settings(NamedTuple):
 class System:
     """One rank's share of ``A @ x = b``. r holds ``b - A @ x`` whenever a cycle begins."""
 
-    def __init__(self, run: Run, A: Any, M: Any, settings: _Settings) -> None:
+    def __init__(self, run: Run, A: Any, M: Any, settings: Settings) -> None:
         self.run, self.space, self.A, self.M = run, run.space, A, M
         self.x, self.r = run.x, self.space.zeros(len(run.x))
         self.b_norm, self._maxiter = self.space.norm(run.b), settings.maxiter
@@ -87,7 +87,7 @@ class System:
         return repeat
 
 
-def _iterate(run: Run, A: Any, settings: _Settings, *preconditioner: Any) -> Outcome:
+def iterate(run: Run, A: Any, settings: Settings, *preconditioner: Any) -> Outcome:
     system = System(run, A, preconditioners.on_rank(run.space, A, *preconditioner), settings)
     if system.b_norm == 0:
         run.x[...] = 0
@@ -131,8 +131,8 @@ def solve_system(
     check_matrix(A, solver, square=True)
     limit = 10 * A.shape[0] if maxiter is None else check_count(maxiter, "maxiter")
     tolerances = check_tol(rtol, "rtol"), check_tol(atol, "atol")
-    settings = _Settings(method, *tolerances, limit * steps_an_iteration)
+    settings = Settings(method, *tolerances, limit * steps_an_iteration)
     vectors = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
     A = A.prepare()
     arguments = settings, *preconditioners.arguments(M, A)
-    return solve(solver, _iterate, A, *vectors, *arguments, check=check, transport=transport)
+    return solve(solver, iterate, A, *vectors, *arguments, check=check, transport=transport)

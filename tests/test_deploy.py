@@ -1,0 +1,145 @@
+"""The recipes in deploy/, and `dsparse doctor`."""
+
+import contextlib
+import importlib.metadata
+import ipaddress
+import os
+import shlex
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+
+import pytest
+import yaml
+
+from dsparse import cli
+from dsparse.collection.cluster import local_cluster
+
+DEPLOY = Path(__file__).parents[1] / "deploy"
+MANIFESTS = {"daskcluster": "cluster.yaml", "daskjob": "job.yaml"}
+
+
+def manifest(kind):
+    return yaml.safe_load((DEPLOY / "kubernetes" / MANIFESTS[kind]).read_text())
+
+
+def closed(schema):
+    """Kubernetes would silently drop a field that it does not know."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = {name: closed(value) for name, value in schema.items()}
+    if schema.pop("format", None) == "int-or-string" or schema.get("x-kubernetes-int-or-string"):
+        return {}
+    is_object = schema.get("type") == "object" and "properties" in schema
+    return {"additionalProperties": False} | schema if is_object else schema
+
+
+@pytest.mark.parametrize("kind", MANIFESTS)
+def test_a_manifest_fits_the_operators_schema(kind):
+    jsonschema = pytest.importorskip("jsonschema")
+    files = importlib.metadata.files("dask-kubernetes")
+    (definition,) = (file for file in files if file.match(f"crds/{kind}.yaml"))
+    (version,) = yaml.load(definition.read_text(), yaml.CSafeLoader)["spec"]["versions"]
+    schema = closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    spec = manifest(kind)["spec"]
+    jsonschema.validate(spec, schema)
+    spec.get("cluster", {"spec": spec})["spec"]["worker"]["spec"]["volume"] = []
+    with pytest.raises(jsonschema.ValidationError, match="volume"):
+        jsonschema.validate(spec, schema)
+
+
+def test_the_job_has_the_same_cluster_as_the_standing_one():
+    own = yaml.dump(manifest("daskjob")["spec"]["cluster"]["spec"])
+    assert own.replace("dsparse-job", "dsparse") == yaml.dump(manifest("daskcluster")["spec"])
+
+
+@pytest.fixture
+def hosts():
+    """Two network namespaces with a cable between them, as prefixes for commands."""
+    names = [f"dsparse-{uuid.uuid4().hex[:8]}" for _ in range(2)]
+    with contextlib.ExitStack() as stack:
+        try:
+            for name in names:
+                subprocess.run(["ip", "netns", "add", name], check=True, capture_output=True)
+                stack.callback(subprocess.run, ["ip", "netns", "delete", name])
+        except (FileNotFoundError, subprocess.CalledProcessError):
+            pytest.skip("needs iproute2, and the right to make network namespaces")
+        commands = [f"link add eth0 netns {names[0]} type veth peer eth0 netns {names[1]}"]
+        for number, name in enumerate(names, 1):
+            commands += [f"-n {name} address add 10.0.0.{number}/24 dev eth0"]
+            commands += [f"-n {name} link set {device} up" for device in ("lo", "eth0")]
+        for command in commands:
+            subprocess.run(["ip", *shlex.split(command)], check=True)
+        yield [["ip", "netns", "exec", name] for name in names]
+
+
+PROBE = """
+import socket, ssl, sys
+context = ssl.create_default_context(cafile=sys.argv[1])
+context.check_hostname = False
+with context.wrap_socket(socket.create_connection(("10.0.0.1", 8786), 10)) as connection:
+    print("heard", connection.recv(1))
+"""
+
+
+def test_two_hosts_solve_over_tls_and_refuse_a_peer_with_no_certificate(hosts, tmp_path):
+    tls, address = tmp_path / "it's a folder", "tls://10.0.0.1:8786"
+    subprocess.run([DEPLOY / "make-certificates.sh", tls], check=True)
+    assert {path.stat().st_mode & 0o077 for path in (tls, *tls.iterdir())} == {0}
+    plain = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    secure = plain | {"DASK_CONFIG": str(tls / "dask.yaml"), "DASK_SCHEDULER_ADDRESS": address}
+
+    def run(host, *command, env=secure):
+        return subprocess.run([*host, *command], env=env, capture_output=True, text=True)
+
+    # The commands of the Kubernetes recipe, for CPU workers.
+    pods = manifest("daskcluster")["spec"]
+    scheduler, worker = (
+        pods[role]["spec"]["containers"][0]["args"] for role in ("scheduler", "worker")
+    )
+    worker = ["dask", "worker", "--nthreads", "1", "--protocol", "tls", *worker[-3:]]
+    with contextlib.ExitStack() as stack:
+        for host, command in (hosts[0], scheduler), (hosts[0], worker), (hosts[1], worker):
+            process = stack.enter_context(
+                subprocess.Popen([*host, *command, "--interface", "eth0"], env=secure)
+            )
+            stack.callback(process.terminate)
+
+        job = run(hosts[1], "python", DEPLOY / "job.py", "2")
+        assert job.stdout.startswith("2 partitions"), job.stderr
+        assert float(job.stdout.split()[-1]) < 1e-6
+        assert "2 ranks, transport host" in run(hosts[1], "dsparse", "doctor", address).stdout
+
+        probe = run(hosts[1], "python", "-c", PROBE, tls / "ca.pem", env=plain)
+        assert probe.stdout == "heard b''\n" or "CERTIFICATE_REQUIRED" in probe.stderr, probe
+        # Beyond loopback there are only the TLS ports: of the scheduler, a nanny and its worker.
+        for host, expected in zip(hosts, (3, 2), strict=True):
+            listening = [
+                line.split()[3].rpartition(":")[0]
+                for line in run(host, "ss", "-Hltn").stdout.splitlines()
+            ]
+            assert sum(not ipaddress.ip_address(ip).is_loopback for ip in listening) == expected
+
+
+@pytest.mark.gpu
+def test_the_recipe_for_one_machine():
+    command = [sys.executable, DEPLOY / "one_machine.py"]
+    assert "on cuda" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_doctor_checks_each_worker_and_gives_remedies(device, capsys):
+    def spoil():
+        from dsparse.cli import doctor
+
+        doctor._PACKAGES, doctor.local = ("dsparse", "dask"), None
+
+    with local_cluster(device, 2) as client:
+        assert cli.main(["doctor", client.scheduler.address]) == 0
+        report = capsys.readouterr().out
+        assert (report.count("ran in"), report.count("2 ranks, transport")) == (2, 1)
+
+        client.run(spoil, workers=[min(client.nthreads())])
+        assert cli.main(["doctor", client.scheduler.address]) == 1
+        report = capsys.readouterr().out
+        assert (report.count("ran in"), report.count("FAILED"), report.count("remedy")) == (1, 2, 2)
