@@ -122,7 +122,8 @@ class _Run:
         arguments = projection.timed_cg, self.A, self._x, self._steps
         runs = [ds.spmd(*arguments, transport=self._transport) for _ in range(1 + self._runs)]
         times, (_, residual, x) = [seconds for seconds, *_ in runs[1:]], runs[-1]
-        assert_close(np.linalg.norm(_fetch(self._x - self.A @ x))[None], residual)
+        true_residual = np.linalg.norm(_fetch(self._x - self.A @ x))
+        assert_close(np.array(true_residual), np.array(residual))
         yield "CG", statistics.median(times)
 
     def others(self) -> Iterator[tuple[str, float]]:
