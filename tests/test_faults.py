@@ -103,7 +103,9 @@ def slowly(monkeypatch):
 )
 def test_a_solve_goes_on_from_a_checkpoint(name, device, transport, ranks, monkeypatch):
     slowly(monkeypatch)
-    grid = (30, 30) if name == "lsqr" else (300, 300) if name == "cg" else (60, 60)
+    # NCCL ranks that share a card take milliseconds for each exchange.
+    side = 30 if transport == "nccl" else {"lsqr": 30, "cg": 300, "gmres": 60}[name]
+    grid = side, side
     local = ds.local.gallery.poisson(grid)
     b = np.cos(np.arange(local.shape[0]) ** 2.0)
     options = {"damp": 0.01, "atol": 1e-12, "btol": 1e-12, "iter_lim": 10**5}

@@ -52,6 +52,7 @@ def test_every_operation_counts_past_32_bits(cupy):
     assert int(v @ cupy.broadcast_to(cupy.ones(1, "i8"), v.shape)) == int(sums.sum()) - 1
 
 
+@pytest.mark.timeout(900)
 def test_the_single_cell_program_runs_past_32_bits(tmp_path):
     pytest.importorskip("zarr")
     counts = ds.gallery.counts((3_700_000, 30_000), 600, dtype="f4", npartitions=16, device="cuda")

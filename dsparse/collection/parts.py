@@ -16,7 +16,7 @@ from dask.threaded import get as threaded_get
 from distributed import Future
 
 from dsparse.collection.cluster import current_client, preferring, workers
-from dsparse.kernels.devices import Device, has_gpu, namespace
+from dsparse.kernels.devices import Device, device_of, has_gpu, namespace, synchronize
 from dsparse.kernels.dtypes import DType
 
 # More than this goes straight to the workers. In a graph it would stay on the scheduler for good.
@@ -41,6 +41,14 @@ def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGr
 
 def _alias(value: Any) -> Any:
     return value
+
+
+def _finish(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """A task ends once its kernels have, since its result may be read on any stream."""
+    result = function(*arguments, **keywords)
+    if device_of(result) == "cuda" or getattr(result, "device", None) == "cuda":
+        synchronize("cuda")
+    return result
 
 
 def _cull(graph: HighLevelGraph, keys: Any, **kwargs: Any) -> HighLevelGraph:
@@ -115,7 +123,11 @@ class Parts(DaskMethodsMixin):
         name = f"{function.__name__.strip('_')}-{tokenize(token, *inputs)}"
         layer = {
             (name, index): Task(
-                (name, index), function, *(link(item, depend, List) for item in call), **shared
+                (name, index),
+                _finish,
+                function,
+                *(link(item, depend, List) for item in call),
+                **shared,
             )
             for index, call in enumerate(calls)
         }

@@ -11,7 +11,6 @@ _scale = Kernel("transposed.cu", "scale")
 _add_transposed = Kernel("transposed.cu", "add_transposed")
 
 _TILE_COLUMNS = 8 * THREADS
-_ACROSS = True
 
 
 def _with_steps(array: Array) -> tuple[Array, int, int]:
@@ -42,5 +41,5 @@ def multiply(matrix: Compressed, x: Array, target: Target) -> None:
         C=matrix.blocksize[1],
         TEAM=min(32, 1 << log2_ceil(width)),
         TILE=blocks_a_tile,
-        ACROSS=_ACROSS and matrix.is_scalar and width == 1,
+        ACROSS=matrix.is_scalar and width == 1,
     )
