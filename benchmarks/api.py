@@ -1,6 +1,5 @@
 """The array API on one device, beside CuPy's or SciPy's sparse matrices."""
 
-import importlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -51,11 +50,8 @@ def _operands(bench: Bench, A: SparseArray) -> tuple[dict[str, Any], dict[str, A
         "rows": xp.argsort(bench.random(rows, "f8"))[: rows // 2],
         "columns": xp.flatnonzero(bench.random(columns, "f4") < 0.1),
     }
-    library = "cupyx." * bench.on_gpu + "scipy.sparse"
     theirs = {"A": workloads.peer_matrix(A), "B": workloads.peer_matrix(B)}
-    theirs["sparse"], theirs["linalg"] = map(
-        importlib.import_module, (library, f"{library}.linalg")
-    )
+    theirs["sparse"], theirs["linalg"] = workloads.peer_modules(bench)
     return shared | {"A": A, "B": B, "sparse": ds.local, "linalg": ds.linalg}, shared | theirs
 
 

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.measure import wall_seconds
+from benchmarks.workloads import cube_holding
 from dsparse import local
-from dsparse.kernels.devices import Array, Device, synchronize
+from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.vectors import vector_backend
 from dsparse.linalg.cg import method
 from dsparse.linalg.run import Run
@@ -58,7 +60,7 @@ class _Unconnected(Communicator):
 
 
 def _middle_rows(comm: Communicator, entries: int) -> Rows:
-    recipe = recipes.poisson((round((entries * comm.size / 7) ** (1 / 3)),) * 3)
+    recipe = recipes.poisson(cube_holding(entries * comm.size, 7))
     bounds = boundaries.even(recipe.shape[0], comm.size)
     own = start, stop = bounds[comm.rank : comm.rank + 2]
     part = local.SparseArray(recipe.build(start, stop, np.dtype("f8"), comm.device))
@@ -69,16 +71,6 @@ def _middle_rows(comm: Communicator, entries: int) -> Rows:
         comm.xp.arange(at.stop - at.start, dtype="i4") % (stop - start) for *_, at in routes
     ]
     return Rows(comm, [split], requests, routes, routes, own, own, recipe.shape)
-
-
-def _seconds(call: Any, device: Device) -> float:
-    def once() -> float:
-        start = time.perf_counter()
-        call()
-        synchronize(device)
-        return time.perf_counter() - start
-
-    return min(once() for _ in range(3))
 
 
 def timed_cg(comm: Communicator, A: Rows, b: Array, steps: int) -> tuple[float, float, Any]:
@@ -97,7 +89,8 @@ def _time_share(device: Device, entries: int, count: int) -> tuple[int, float, f
         b = comm.xp.random.default_rng(0).random(A.rows.stop - A.rows.start)
         owned = functools.partial(halo.multiply_owned, A.splits[0], b, None, 1, None, b.dtype)
         step = min(timed_cg(comm, A, b, _STEPS)[0] for _ in range(3))
-        return len(b), step, _seconds(owned, device), 8 * len(A.splits[0].ghost_columns)
+        product = min(wall_seconds(owned, device) for _ in range(3))
+        return len(b), step, product, 8 * len(A.splits[0].ghost_columns)
 
 
 def modelled(step: float, owned: float, halo_bytes: int, count: int, transport: str) -> float:

@@ -19,6 +19,7 @@ from distributed import Client, wait
 import dsparse as ds
 from benchmarks import projection
 from benchmarks.measure import assert_close
+from benchmarks.workloads import cube_holding
 from dsparse.collection.cluster import local_cluster, resolve_device
 from dsparse.kernels.devices import Array, Device, has_gpu, synchronize
 from dsparse.resident.transport import Transport
@@ -33,14 +34,10 @@ def _entries(size: str, device: Device) -> int:
     return _LARGE_ON_A_CPU if (size, device) == ("large", "cpu") else _SIZES[size][0]
 
 
-def cube(entries: float, a_row: int) -> tuple[int, ...]:
-    return (max(2, round((entries / a_row) ** (1 / 3))),) * 3
-
-
 _MATRICES: dict[str, Callable[..., ds.SparseArray]] = {
-    "stencil": lambda entries, **on: ds.gallery.poisson(cube(entries, 7), **on),
+    "stencil": lambda entries, **on: ds.gallery.poisson(cube_holding(entries, 7), **on),
     "block stencil": lambda entries, **on: ds.gallery.stencil(
-        cube(entries, 243), 27, blocksize=3, **on
+        cube_holding(entries, 243), 27, blocksize=3, **on
     ),
     "R-MAT": lambda entries, **on: ds.gallery.rmat(round(math.log2(entries / 16)), **on),
 }
@@ -83,11 +80,8 @@ class _Run:
     """The operations on one matrix. Each yields its name and time, and checks its result."""
 
     def __init__(self, client: Client, A: ds.SparseArray, size: str, transport: Transport) -> None:
-        self._client, self._transport, (_, self._runs, self._steps) = (
-            client,
-            transport,
-            _SIZES[size],
-        )
+        self._client, self._transport = client, transport
+        _, self._runs, self._steps = _SIZES[size]
         self.A, self._salts = A.prepare(), itertools.count()
         self._x = self.A.place(da.random.default_rng(0).random(A.shape[1], chunks=A.chunks[:1]))
         # By the plain kernel, with no halo plan.

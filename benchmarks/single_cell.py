@@ -4,7 +4,6 @@ Both start from counts that are persisted in this process. Reading and writing Z
 library's work for both, is not timed.
 """
 
-import importlib
 import runpy
 from pathlib import Path
 from typing import Any
@@ -24,8 +23,7 @@ _PARTITIONS, _LEAST_COUNTS, _GENES, _COMPONENTS = 4, 200, 2000, 20
 
 
 def _by_hand(bench: Bench, counts: da.Array, components: int) -> Array:
-    xp, library = bench.xp, "cupyx." * bench.on_gpu + "scipy.sparse"
-    sparse, linalg = map(importlib.import_module, (library, f"{library}.linalg"))
+    xp, (sparse, linalg) = bench.xp, workloads.peer_modules(bench)
 
     def normalise(block: Any) -> Any:
         totals = block.sum(axis=1).ravel()

@@ -5,7 +5,6 @@ sides take the same number, and must reach the same x.
 """
 
 import functools
-import importlib
 import statistics
 import time
 from typing import Any
@@ -40,7 +39,7 @@ def _median(call: Call, bench: Bench) -> tuple[float, Any]:
 
 
 def _peer(bench: Bench) -> tuple[str, Any]:
-    library = importlib.import_module("cupyx." * bench.on_gpu + "scipy.sparse.linalg")
+    library = workloads.peer_modules(bench)[1]
     return "CuPy" if bench.on_gpu else "SciPy", library
 
 

@@ -1,5 +1,6 @@
 """The matrices that are timed. At the large size each has about 100 million entries."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
@@ -16,6 +17,11 @@ _LARGE = 105_000_000
 
 def cube(side_when_large: int, bench: Bench) -> tuple[int, ...]:
     return (max(2, round(side_when_large * (bench.entries / _LARGE) ** (1 / 3))),) * 3
+
+
+def cube_holding(entries: float, a_point: int) -> tuple[int, ...]:
+    """The grid on which a stencil has about so many entries."""
+    return (max(2, round((entries / a_point) ** (1 / 3))),) * 3
 
 
 def csr(bench: Bench, *only: str) -> Workloads:
@@ -70,6 +76,12 @@ def in_both_precisions(workloads: Workloads) -> Workloads:
     for name, matrix in workloads:
         yield name, matrix
         yield name, matrix.astype("f4")
+
+
+def peer_modules(bench: Bench) -> tuple[Any, Any]:
+    """CuPy's or SciPy's `sparse`, and its `linalg`."""
+    name = "cupyx." * bench.on_gpu + "scipy.sparse"
+    return importlib.import_module(name), importlib.import_module(f"{name}.linalg")
 
 
 def peer_matrix(matrix: SparseArray) -> Any:

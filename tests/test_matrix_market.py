@@ -7,7 +7,7 @@ import scipy.io
 import scipy.sparse
 
 import dsparse as ds
-from dsparse.collection import reading
+from dsparse.collection import build, reading
 from dsparse.io import matrix_market
 
 from .helpers import assert_eq, each_dtype, each_format, host, random_dense, widened
@@ -69,7 +69,8 @@ def test_files_as_people_save_them(save, content, monkeypatch):
 
 def in_ranges(monkeypatch, count):
     monkeypatch.setattr(matrix_market, "_BYTES_A_READ", 11)
-    monkeypatch.setattr(reading, "default_npartitions", lambda *_: count)
+    for module in reading, build:
+        monkeypatch.setattr(module, "default_npartitions", lambda *_: count)
 
 
 @pytest.mark.parametrize("count", [2, 3, 11])

@@ -32,15 +32,15 @@ from dsparse.partition import pieces
 from dsparse.partition.bounds import Bounds
 
 
-def _partitions(
-    npartitions: Any, chunks: Any, size: int, block: int, axis: int = 0
+def wanted_partitions(
+    npartitions: Any, chunks: Any, size: int, block: int, axis: int = 0, nbytes: int = 0
 ) -> Bounds | int:
     requested = requested_partitions(npartitions, chunks, size, block, axis)
-    return requested or default_npartitions(ceil_div(size, block))
+    return requested or default_npartitions(ceil_div(size, block), nbytes)
 
 
 def even_bounds(npartitions: Any, chunks: Any, size: int, block: int) -> Bounds:
-    target = _partitions(npartitions, chunks, size, block)
+    target = wanted_partitions(npartitions, chunks, size, block)
     return boundaries.even(size, target, block) if isinstance(target, int) else target
 
 
@@ -50,7 +50,7 @@ def _distribute(whole: Any, npartitions: Any, chunks: Any, device: Device, axis:
     whole = whole.to_device("cpu") if current_client() or device == "cpu" else whole
     result: Partitioned
     if isinstance(whole, local.SparseVector):
-        target = _partitions(npartitions, chunks, whole.shape[0], 1)
+        target = wanted_partitions(npartitions, chunks, whole.shape[0], 1)
         if isinstance(target, int):
             sample = pieces.sample_vector(whole, 0, boundaries.sample_size(1, target))
             target = boundaries.balanced_by_samples([sample], whole.shape[0], target, 1)
@@ -60,7 +60,7 @@ def _distribute(whole: Any, npartitions: Any, chunks: Any, device: Device, axis:
         return _distribute(whole.T, npartitions, chunks, device, axis=1).T
     else:
         (rows, columns), height = whole.shape, whole.blocksize[0]
-        target = _partitions(npartitions, chunks, rows, height, axis)
+        target = wanted_partitions(npartitions, chunks, rows, height, axis)
         if isinstance(target, int):
             target = boundaries.balanced(whole.storage.indptr, rows, target, height)
         parts = _hold(whole, target, pieces.view_rows)
@@ -182,7 +182,7 @@ def from_coo(
         checks.check_integers(places, name, len(checks.check_flat(data)), "as long as data")
     dtype, target = (
         value_dtype(data.dtype if dtype is None else dtype),
-        _partitions(npartitions, chunks, shape[0], 1),
+        wanted_partitions(npartitions, chunks, shape[0], 1),
     )
     columns = (cut_at(array, lazy[0], device).refs() for array in (data, row, col))
     calls = [(*chunk, shape, base, first) for *chunk, first in zip(*columns, lazy[0], strict=False)]

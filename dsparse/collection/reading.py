@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from dsparse.collection import exchange
-from dsparse.collection.build import distributed
+from dsparse.collection.build import distributed, wanted_partitions
 from dsparse.collection.cluster import default_npartitions, resolve_device
 from dsparse.collection.matrix import SparseArray
-from dsparse.collection.partitioned import requested_partitions
 from dsparse.collection.parts import Parts
 from dsparse.io import matrix_market
 from dsparse.io.groups import Stored
@@ -57,17 +56,16 @@ def _from_stored(
     (rows, columns), height, by_columns = layout.shape, layout.blocksize[0], layout.format == "csc"
     dtype = value_dtype(layout.dtype if dtype is None else dtype)
     nbytes = layout.values * dtype.itemsize + 4 * (layout.blocks + layout.block_rows)
-    target = requested_partitions(npartitions, chunks, rows, height, int(by_columns))
-    target = target or default_npartitions(layout.block_rows, nbytes)
+    target = wanted_partitions(npartitions, chunks, rows, height, int(by_columns), nbytes)
     bounds = _balanced(stored, target) if isinstance(target, int) else target
 
-    edges = [ceil_div(edge, height) for edge in bounds]
+    edges = tuple(ceil_div(edge, height) for edge in bounds)
     distinct = sorted(set(edges))
     offsets = dict(zip(distinct, stored.offsets(distinct).tolist(), strict=True))
     calls = [
         (stored.narrowed(range(first, last + 1), range(offsets[first], offsets[last])), *own)
         for (first, last), own in zip(
-            boundaries.ranges((*edges,)), boundaries.ranges(bounds), strict=True
+            boundaries.ranges(edges), boundaries.ranges(bounds), strict=True
         )
     ]
     parts = Parts.run(reading.read_rows, calls, dtype=dtype, device=device)
@@ -129,10 +127,10 @@ def read_mtx(
     )
     (rows, columns), size = file.shape, file.splittable_bytes
     dtype = value_dtype(file.dtype if dtype is None else dtype)
-    target = requested_partitions(npartitions, chunks, rows, 1)
+    nbytes = file.entries * (dtype.itemsize + 4)
+    target = wanted_partitions(npartitions, chunks, rows, 1, nbytes=nbytes)
     count = default_npartitions(ceil_div(size, LEAST_BYTES_A_RANGE), size)
     triplets = _parse_in_ranges(file, count, dtype=dtype, device=device)
-    target = target or default_npartitions(rows, file.entries * (dtype.itemsize + 4))
     parts, bounds = exchange.shuffle_triplets(triplets, file.shape, target, (1, 1), dtype, device)
     matrix = SparseArray(parts, bounds, columns, (1, 1), dtype, device).persist()
     matrix.known_nnz = matrix.nnz

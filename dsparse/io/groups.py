@@ -120,11 +120,10 @@ class Stored(ABC):
         height = self.layout.blocksize[0]
         with unchanged(self.location, self.stamps), self._group() as group:
             indptr = group["indptr"][ceil_div(start, height) : ceil_div(stop, height) + 1]
-            if (indptr[1:] < indptr[:-1]).any() or not 0 <= indptr[0] <= indptr[
-                -1
-            ] <= self.layout.blocks:
-                raise ValueError(f"indptr falls, or passes the end of data, in rows {start}:{stop}")
             blocks = slice(int(indptr[0]), int(indptr[-1]))
+            is_inside = 0 <= blocks.start <= blocks.stop <= self.layout.blocks
+            if not is_inside or (indptr[1:] < indptr[:-1]).any():
+                raise ValueError(f"indptr falls, or passes the end of data, in rows {start}:{stop}")
             data, indices = group["data"][blocks], group["indices"][blocks]
             self._check_rows(indices, indptr := indptr - indptr[0])
         return data.reshape(-1, *self.layout.blocksize), indices, indptr

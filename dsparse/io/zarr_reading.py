@@ -122,11 +122,8 @@ class StoredInZarr(Stored):
         stored.check_ends()
         return stored
 
-    def _group(self) -> contextlib.AbstractContextManager[Any]:
-        return self._arrays()
-
     @contextlib.contextmanager
-    def _arrays(self) -> Iterator[dict[str, Any]]:
+    def _group(self) -> Iterator[dict[str, Any]]:
         with _opened(self.location, self.key) as group:
             arrays = _with_safe_arrays(group)
             for name, array in arrays.items():
