@@ -110,13 +110,23 @@ def test_the_transpose_is_free(device):
     assert A.T.__dask_keys__() == A.__dask_keys__()
 
 
-@pytest.mark.gpu
-def test_a_transpose_in_several_batches(monkeypatch):
-    from dsparse.kernels.cuda import sorting
+@pytest.mark.parametrize("spread", [1, 200], ids=["throughout", "in-one-stretch"])
+def test_long_columns_are_transposed(device, index_width, spread):
+    long = scipy.sparse.csr_array(random_dense((7000, 6), density=0.9))
+    rest = scipy.sparse.random_array((100 * spread, 30_000), density=1e-3, rng=0)
+    S = scipy.sparse.block_diag([long, rest], "csr")
+    ours, theirs = ds.local.asarray(S, device=device).tocsc().buffers(), S.tocsc()
+    for buffer, expected in zip(ours, (theirs.data, theirs.indices, theirs.indptr), strict=True):
+        np.testing.assert_array_equal(host(buffer), expected)
 
-    monkeypatch.setattr(sorting, "_LEAST_BATCH", 1)
-    dense = random_dense((50, 40))
-    assert_eq(ds.local.asarray(dense, device="cuda").tocsc(), dense)
+
+@given(st.lists(st.sampled_from([0, 1, 2, 33, 1024, 1025, 4097, 9000]), min_size=1, max_size=9))
+def test_unsorted_rows_of_any_length_are_sorted_and_summed(device, index_width, lengths):
+    indices = np.random.default_rng(0).integers(5000, size=sum(lengths))
+    buffers = random_dense(len(indices), density=1), indices, np.cumsum([0, *lengths])
+    shape = len(lengths), 5000
+    expected = scipy.sparse.csr_array(buffers, shape).toarray()
+    assert_eq(ds.local.from_csr(*buffers, shape, device=device), expected)
 
 
 @each_dtype

@@ -161,6 +161,19 @@ def test_sparse_times_sparse(way, form, dense):
     assert (A @ B).blocksize == A.blocksize
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["i8", "f8"])
+@pytest.mark.parametrize("density", [0.05, 0.9])
+def test_a_sparse_product_in_several_bands(monkeypatch, dtype, density):
+    from dsparse.kernels.cuda import spgemm
+
+    monkeypatch.setattr(spgemm, "BAND_TERMS", 500)
+    left, right = (random_dense(shape, dtype, density) for shape in ((30, 90), (90, 70)))
+    left[-3:] = 0
+    A, B = (ds.local.asarray(dense, device="cuda") for dense in (left, right))
+    assert_eq(A @ B, left @ right)
+
+
 def test_a_sparse_product_of_bytes_does_not_wrap(way):
     A = way.asarray(np.full((2, 2), 200, "u1"))
     assert_eq(A @ A, np.full((2, 2), 80_000), "i4")

@@ -82,6 +82,12 @@ def test_norms(way, order, axis, dtype):
     np.testing.assert_allclose(host(actual), np.linalg.norm(dense, order, axis), rtol=1e-13)
 
 
+@pytest.mark.parametrize("size", [1e-30, 1.0, 1e30])
+def test_a_float32_norm_neither_overflows_nor_vanishes(way, size):
+    norm = ds.linalg.norm(way.asarray(np.full((400, 100), size, "f4")))
+    assert float(host(norm)) == pytest.approx(200 * size, rel=1e-5, abs=0)
+
+
 def test_the_trace(way):
     assert_eq(way.asarray(DENSE, blocksize=3).trace(-2), DENSE.trace(-2))
 

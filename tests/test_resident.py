@@ -155,10 +155,20 @@ def test_results_stay_on_the_workers_that_made_them(trio):
 @pytest.mark.parametrize("name", ["cg", "bicgstab", "gmres", "lsqr"])
 def test_linear_solvers(group, name):
     A = ds.gallery.poisson((9, 8), npartitions=group.npartitions, device=group.device).tobsr(4)
+    A = A.prepare() if name in ("cg", "lsqr") else A  # the others join each worker's partitions
     x, options = np.cos(np.arange(72.0)), {"atol": 1e-12, "btol": 1e-12}
     options = options if name == "lsqr" else {"rtol": 1e-12, "M": "block_jacobi"}
     s = getattr(ds.linalg, name)(A, A @ x, transport=group.transport, **options)
     np.testing.assert_allclose(host(s.x), x, atol=1e-8)
+
+
+def test_cg_on_packed_diagonals_takes_its_dot_product_over_the_ghosts_too(trio):
+    grid, b = (30, 30, 30), np.cos(np.arange(27_000.0))
+    A = ds.gallery.poisson(grid, npartitions=3, device=trio.device)
+    options = {"maxiter": 5, "check": False}
+    s = ds.linalg.cg(A, b, transport=trio.transport, **options)
+    expected = ds.linalg.cg(ds.local.gallery.poisson(grid), b, **options)
+    np.testing.assert_allclose(s.residuals, expected.residuals)
 
 
 def test_spectra(group):

@@ -9,7 +9,7 @@ import scipy.sparse.linalg
 
 import dsparse as ds
 from dsparse.kernels.devices import device_of, move, namespace
-from dsparse.linalg import ConvergenceError, system
+from dsparse.linalg import ConvergenceError, calling, system
 
 from .helpers import assert_eq, each_format, host, random_dense
 
@@ -49,6 +49,18 @@ def test_the_true_residual_meets_the_tolerance(way, batches, name, dtype):
     assert residual(dense, s, b) <= 1.05 * rtol * np.linalg.norm(b)
     assert s.residuals[0] == pytest.approx(np.linalg.norm(b))
     assert s.residuals[-1] <= rtol * s.residuals[0] < s.residuals[-2]
+
+
+@each_linear_solver
+def test_a_rank_may_hold_several_prepared_partitions(device, name):
+    dense, b = problem(name)
+    A = ds.asarray(dense, npartitions=3, device=device).prepare()
+    assert residual(dense, getattr(ds.linalg, name)(A, b), b) < 1e-3
+
+
+def test_small_partitions_are_joined_unless_they_are_prepared():
+    A = ds.asarray(POISSON, npartitions=3)
+    assert [calling.prepared(own).npartitions for own in (A, A.prepare())] == [1, 3]
 
 
 @each_solver

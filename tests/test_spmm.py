@@ -52,6 +52,25 @@ def test_rows_of_very_different_lengths(device, blocksize, lengths):
     assert_eq(ds.local.asarray(dense, blocksize=blocksize, device=device) @ x, dense @ x)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8", "c16"])
+@pytest.mark.parametrize(("columns", "blocksize"), [(3, 1), (300, 1), (301, (2, 3)), (15_000, 1)])
+def test_few_columns_are_summed_in_shared_memory(monkeypatch, dtype, columns, blocksize):
+    from dsparse.kernels.cuda import packing, sums
+
+    monkeypatch.setattr(packing, "LEAST_FOR_RUNS", 1)
+    monkeypatch.setattr(
+        sums, "gpu_attribute", {"MultiProcessorCount": 2, "MaxSharedMemoryPerBlockOptin": 2**17}.get
+    )
+    dense = random_dense((400_000 // columns, columns), dtype, 0.5)
+    A = ds.local.asarray(dense, blocksize=blocksize, device="cuda")
+    x, y = (random_dense(size, dtype, 1) for size in dense.shape)
+    expected = x @ dense.astype(np.result_type(dtype, "i4" if dtype == "i1" else dtype))
+    for matrix in A, A.prepare():
+        assert_eq(ds.local.spmv(matrix.T, x, y, alpha=2, beta=3), 2 * expected + 3 * y)
+    assert_eq(A.tocsc(), dense)
+
+
 def test_more_rows_than_a_grid_is_high(device):
     A = ds.local.asarray(np.diag([2.0, 3.0]), device=device)
     assert_eq(np.ones((1_100_000, 2)) @ A, np.tile([2.0, 3.0], (1_100_000, 1)))

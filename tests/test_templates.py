@@ -15,7 +15,7 @@ from .helpers import DTYPES
 
 FILES = sorted(path.name for path in FOLDER.glob("*.cu"))
 # Between them, the two sets of constants reach both sides of each compile-time branch.
-SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 256, "LINES": 64, "ITEMS": 4}
+SIZES = {"PASSES": 4, "STEP": 30, "SLACK": 2, "TILE": 512, "LINES": 64, "ITEMS": 4}
 SIZES |= {"ELEMENTS": 1024, "PATCHES": 4, "PACK": 1, "X_PACK": 1, "SLOTS": 64, "LONG": 64}
 SIZES |= {
     "COUNT": 7,
@@ -31,10 +31,11 @@ BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     **dict.fromkeys(
-        ("combine", "project", "add_rows", "append_row", "divide"),
+        ("combine", "project", "add_rows", "append_row"),
         lambda dtype: dtype.char in "fdFD",
     ),
     **dict.fromkeys(("find_extremes", "find_extreme"), lambda dtype: dtype.char in "iIlLfd"),
+    "write_terms": lambda dtype: dtype.itemsize >= 4,
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
 }
 
@@ -85,9 +86,9 @@ def test_every_kernel_compiles_for_every_type(file, wide, architecture):
 
 
 def test_arguments_that_do_not_fit_the_signature_are_refused():
-    count_entries = read_templates("sorting.cu")["count_entries"]
-    assert count_entries.instantiate(["i32*", "i64", "i64*"], {}) == "count_entries<i32, i64>"
+    digest = read_templates("values.cu")["digest"]
+    assert digest.instantiate(["u32*", "i64", "u64*"], {"ITEMS": 2}) == "digest<u32, 2>"
     with pytest.raises(TypeError, match="size is f64, not i64"):
-        count_entries.instantiate(["i32*", "f64", "i64*"], {})
+        digest.instantiate(["u32*", "f64", "u64*"], {"ITEMS": 2})
     with pytest.raises(TypeError, match="takes the constants"):
-        count_entries.instantiate(["i32*", "i64", "i64*"], {"R": 1})
+        digest.instantiate(["u32*", "i64", "u64*"], {"R": 1})

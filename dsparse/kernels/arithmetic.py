@@ -48,6 +48,9 @@ def with_scalars(
 ) -> Compressed:
     """`scalars` are the operands, with None in the matrix's place. False is never stored."""
     operands = (matrix.data if scalar is None else scalar for scalar in scalars)
+    is_square = ufunc is np.power and scalars[1] == 2 and matrix.dtype == dtype
+    if is_square and dtype.kind in "fc":  # far quicker
+        return _call(np.square, dtype, matrix, matrix.data)
     result = _call(ufunc, dtype, matrix, *operands)
     result = _with_clean_edges(result) if len(scalars) > 1 and matrix.nblocks else result
     return structure.compress(result, 0) if dtype.kind == "b" else result

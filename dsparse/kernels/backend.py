@@ -47,6 +47,9 @@ class Backend(Protocol):
     def add(self, first: Array, second: Array) -> Array:
         """The sum of two arrays of one shape and one type of 32 bits or more."""
 
+    def add_at(self, terms: Array, places: Array, out: Array) -> None:
+        """``out[places] += terms``, for distinct places."""
+
     def assemble(self, values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
         """CSR from triplets in any order, with duplicates summed. Takes no halves."""
 
@@ -80,7 +83,7 @@ class Backend(Protocol):
     def find_extremes(
         self, matrix: Compressed, axis: int | None, is_largest: bool, out: Array
     ) -> None:
-        """Raise or lower `out` to a CSR matrix's stored values, which have 32 or 64 bits."""
+        """Raise or lower `out` to the stored values, of 32 or 64 bits. An axis needs CSR."""
 
     def count_by_column(self, matrix: Compressed) -> Array:
         """A zero, and then the number of entries in each column of a CSR matrix."""

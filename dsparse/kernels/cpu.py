@@ -18,6 +18,8 @@ from dsparse.kernels.triplets import Triplets
 
 # A product converts this many of a matrix's values at a time, which stay in the cache.
 BAND_VALUES = 2**18
+# A binary search takes as long as a running sum over this many.
+_ENTRIES_A_SEARCH = 8
 _SCIPY_OPERATIONS: dict[np.ufunc, Any] = {
     np.add: operator.add,
     np.subtract: operator.sub,
@@ -143,6 +145,11 @@ def add(first: Array, second: Array) -> Array:
         return np.asarray(first + second)
 
 
+def add_at(terms: Array, places: Array, out: Array) -> None:
+    with np.errstate(all="ignore"):
+        out[places] += terms
+
+
 def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
     result = scipy.sparse.coo_array((values, (rows, columns)), shape).tocsr()
     return _from_scipy(result, values.dtype, shape)
@@ -220,13 +227,10 @@ def combine(
     first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
 ) -> Compressed | None:
     """SciPy's own elementwise operation, if it has one that agrees with NumPy's."""
-    common = np.result_type(first.dtype, second.dtype)
     if ufunc not in _SCIPY_OPERATIONS or any(is_half(own.dtype) for own in (first, second)):
         return None
-    if (
-        ufunc in (np.maximum, np.minimum)
-        and common.kind in "fc"
-        and any(np.isnan(own.data).any() for own in (first, second))
+    if ufunc in (np.maximum, np.minimum) and (
+        not first.is_scalar or any(np.isnan(own.data).any() for own in (first, second))
     ):
         return None
     result = _SCIPY_OPERATIONS[ufunc](as_scipy(first), as_scipy(second))
@@ -270,10 +274,15 @@ def _is_large(values: Array, tol: float) -> Array:
 
 
 def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
-    kept = np.flatnonzero(_is_large(deciding, tol))
+    kept = np.flatnonzero(is_kept := _is_large(deciding, tol))
     if len(kept) == matrix.nblocks:
         return matrix
-    indptr = np.searchsorted(kept, matrix.indptr)
+    if _ENTRIES_A_SEARCH * len(matrix.indptr) < matrix.nblocks:
+        indptr = np.searchsorted(kept, matrix.indptr)
+    else:
+        ranks = np.zeros(matrix.nblocks + 1, matrix.indptr.dtype)
+        is_kept.cumsum(dtype=ranks.dtype, out=ranks[1:])
+        indptr = ranks.take(matrix.indptr)
     return Compressed(matrix.data.take(kept, 0), matrix.indices.take(kept), indptr, matrix.shape)
 
 

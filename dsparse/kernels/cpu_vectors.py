@@ -5,16 +5,16 @@ All are SciPy's. NumPy has a BLAS of its own, and when the two take turns their 
 
 import contextlib
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.linalg
 
+from dsparse.kernels import cpu
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 from dsparse.kernels.packed import Form
-from dsparse.kernels.vectors import Step, Sums, Term
+from dsparse.kernels.vectors import NEVER, Statements, Step, Stop, Sums, Term
 
 
 @functools.cache
@@ -26,18 +26,24 @@ def _vdot(first: Array, second: Array) -> Any:
     return _blas("dotc", first.dtype)(first, second) if len(first) else 0
 
 
-def _number(term: Term) -> Any:
-    return term.sign if term.factor is None else term.sign * term.factor.item()
+def _number(term: Term, stop: Stop) -> Any:
+    top, bottom, is_rooted = term.factor
+    above = term.sign * (1 if top is None else top[0])
+    if bottom is None:
+        return above
+    below = np.sqrt(bottom[0].real) if is_rooted else bottom[0]
+    is_stopped = stop.gauge is not None and stop.gauge[0].real <= stop.least
+    return 0 if is_stopped or below == 0 else above / below
 
 
 class Vectors:
-    def assign(self, statements: Sequence[tuple[Array, Sequence[Term]]], sums: Sums) -> None:
+    def assign(self, statements: Statements, sums: Sums, stop: Stop = NEVER) -> None:
         for out, terms in statements if len(statements[0][0]) else ():
             first, *others = sorted(terms, key=lambda term: term.vector is not out)
-            if first.vector is not out or _number(first) != 1:
-                np.multiply(first.vector, _number(first), out=out)
+            if (factor := _number(first, stop)) != 1 or first.vector is not out:
+                np.multiply(first.vector, out.dtype.type(factor), out=out)
             for term in others:
-                _blas("axpy", out.dtype)(term.vector, out, a=_number(term))
+                _blas("axpy", out.dtype)(term.vector, out, a=_number(term, stop))
         self.measure(statements[-1][0], sums)
 
     def measure(self, vector: Array, sums: Sums) -> None:
@@ -46,11 +52,15 @@ class Vectors:
         if sums.dot is not None:
             sums.dot[0] = _vdot(sums.against, vector)
 
-    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> None:
-        return None
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array:
+        product = cpu.multiply(matrix, False, vector, None, 1, 0, vector.dtype, None)
+        dot[0] = _vdot(vector, product)
+        return product
 
-    def append_row(self, row: Array, ring: Array, count: Array) -> None:
+    def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
         ring[count[0] % len(ring)] = row
+        if copy is not None:
+            copy[:] = row
         count += 1
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
@@ -65,11 +75,6 @@ class Vectors:
         if not basis.size:
             return factors @ basis
         return _blas("gemm", basis.dtype)(1, basis.T, factors.T).T
-
-    def divide(self, top: Array, bottom: Array, gauge: Array | None, least: float) -> Array:
-        if bottom[0] == 0 or (gauge is not None and gauge[0].real <= least):
-            return np.zeros_like(top)
-        return top / bottom
 
 
 class Recorder:

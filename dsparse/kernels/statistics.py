@@ -19,6 +19,8 @@ _CANCELLED = 1e-8
 # From this mean length on, NumPy's pairwise sums of rows are quicker than a product.
 _LONG_ROW = 16
 _GPU_BAND_VALUES = 2**26
+# For sums of squares in 32 bits.
+_SHORT_SUM, _SAFE_FROM_UNDERFLOW = 2**15, 1e-15
 
 
 def _length(matrix: Compressed, axis: int | None) -> int:
@@ -29,10 +31,17 @@ def widened(dtype: DType) -> DType:
     return np.result_type(without_halves(dtype), np.float64)
 
 
+def _has_long_rows_on_cpu(matrix: Compressed, axis: int | None) -> bool:
+    is_long = matrix.nblocks > _LONG_ROW * matrix.shape[0]
+    return matrix.device == "cpu" and axis == 1 and matrix.is_scalar and is_long
+
+
 def total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
     if axis is None:
         values = structure.cast(matrix.data, without_halves(matrix.dtype))
         return values.sum(dtype=dtype).reshape(1)
+    if matrix.dtype == dtype and _has_long_rows_on_cpu(matrix, axis):
+        return cpu.row_totals(matrix)
     one, zero = dtype.type(1), dtype.type(0)
     ones = matrix.xp.broadcast_to(matrix.xp.ones(1, dtype), (matrix.shape[axis],))
     return backend(matrix.device).multiply(matrix, axis == 0, ones, None, one, zero, dtype, None)
@@ -43,7 +52,7 @@ def rounded_total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
     if matrix.device == "cpu" and matrix.dtype.char in "fdFD" and matrix.dtype != dtype:
         if axis is None:
             return matrix.data.sum().reshape(1).astype(dtype)
-        if axis == 1 and matrix.is_scalar and matrix.nblocks > _LONG_ROW * matrix.shape[0]:
+        if _has_long_rows_on_cpu(matrix, axis):
             return cpu.row_totals(matrix).astype(dtype)
     return total(matrix, axis, dtype)
 
@@ -63,6 +72,17 @@ def square_total(matrix: Compressed, axis: int | None) -> Array:
         for first in range(0, len(values), length)
     )
     return sum((xp.vdot(band, band).real for band in bands), xp.zeros(1))
+
+
+def rounded_square_total(matrix: Compressed, axis: int | None) -> Array:
+    """As `square_total`, but good only to the values' own precision."""
+    if matrix.device == "cpu" and axis is None and matrix.dtype.char in "fF":
+        values = matrix.data.reshape(-1)
+        bands = (values[first:][:_SHORT_SUM] for first in range(0, len(values), _SHORT_SUM))
+        quick = sum((np.vdot(band, band).real for band in bands), np.zeros(1))
+        if _SAFE_FROM_UNDERFLOW < quick[0] < np.inf:
+            return quick
+    return square_total(matrix, axis)
 
 
 def _count_stored(scalars: Compressed, axis: int | None) -> Array:
@@ -106,13 +126,14 @@ def moments(matrix: Compressed, axis: int | None) -> Moments:
 
 def extreme(matrix: Compressed, axis: int | None, is_largest: bool) -> Array:
     """In 32 bits or more. The zeros that are not stored count too."""
-    scalars, xp = structure.reblock(matrix, (1, 1)), matrix.xp
+    needs_places, xp = axis is not None or any(matrix.overhang), matrix.xp
+    scalars = structure.reblock(matrix, (1, 1)) if needs_places else matrix
     dtype = without_halves(matrix.dtype)
     dtype = np.dtype("i4") if dtype.itemsize < 4 else dtype
     ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if_full, if_not = dtype.type(ends[not is_largest]), dtype.type(0)
     if axis is None:
-        out = xp.full(1, if_full if scalars.nblocks == _length(matrix, axis) else if_not)
+        out = xp.full(1, if_full if scalars.data.size == _length(matrix, axis) else if_not)
     else:
         out = xp.where(
             _count_stored(scalars, axis) == float(_length(matrix, axis)), if_full, if_not

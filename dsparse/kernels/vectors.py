@@ -15,12 +15,32 @@ from dsparse.kernels.packed import Form
 Step: TypeAlias = Callable[[], None]
 
 
+class Factor(NamedTuple):
+    """``top / bottom``, or if `is_rooted` over its square root. None is 1, and x / 0 is 0."""
+
+    top: Array | None = None
+    bottom: Array | None = None
+    is_rooted: bool = False
+
+
 class Term(NamedTuple):
-    """``sign * factor * vector``. A factor of None is 1."""
+    """``sign * factor * vector``."""
 
     vector: Array
-    factor: Array | None = None
+    factor: Factor = Factor()
     sign: int = 1
+
+
+class Stop(NamedTuple):
+    """Once `gauge` is not above `least`, every factor that has a bottom is 0."""
+
+    gauge: Array | None = None
+    least: float = 0.0
+
+
+NEVER = Stop()
+# Each sets a vector to a sum of terms.
+Statements: TypeAlias = Sequence[tuple[Array, Sequence[Term]]]
 
 
 class Sums(NamedTuple):
@@ -33,10 +53,11 @@ class Sums(NamedTuple):
 
 class Recorder(Protocol):
     def record(self, step: Step) -> Step:
-        """A faster `step`. On a GPU, its second call is captured as a graph, which is replayed.
+        """A faster `step`. On a GPU, its first call is captured as a graph, which is replayed.
 
         So `step` must make the same calls each time, change only the contents of the arrays that
-        outlive it, and not synchronise. It must run inside `own_stream`.
+        outlive it, and not synchronise. It must run inside `own_stream`. Multiply its matrices
+        once beforehand, or each replay builds their tables again.
         """
 
     def clear(self) -> None:
@@ -46,19 +67,20 @@ class Recorder(Protocol):
 class Vectors(Protocol):
     """One thread's kernels, with their scratch memory."""
 
-    def assign(self, statements: Sequence[tuple[Array, Sequence[Term]]], sums: Sums) -> None:
+    def assign(self, statements: Statements, sums: Sums, stop: Stop = NEVER) -> None:
         """One pass, which sets one or two vectors to sums of up to three terms.
 
-        The second must not read what the first sets. `sums` are of the last.
+        The second must not read what the first sets. `sums` are of the last, and may replace
+        scalars that the pass reads.
         """
 
     def measure(self, vector: Array, sums: Sums) -> None: ...
 
-    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array | None:
-        """``matrix @ vector`` and its `dot` with the vector; or None if that is not one pass."""
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array:
+        """``matrix @ vector``, and in `dot` its product with the vector."""
 
-    def append_row(self, row: Array, ring: Array, count: Array) -> None:
-        """``ring[count % len(ring)] = row``, and then ``count += 1``."""
+    def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
+        """``ring[count % len(ring)] = copy[:] = row``, and then ``count += 1``."""
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
         """``out[:] = basis.conj() @ vector``."""
@@ -68,9 +90,6 @@ class Vectors(Protocol):
 
     def mix(self, factors: Array, basis: Array) -> Array:
         """``factors @ basis``, for two matrices of the vectors' type. It cannot be recorded."""
-
-    def divide(self, top: Array, bottom: Array, gauge: Array | None, least: float) -> Array:
-        """``top / bottom``; but 0 if `bottom` is, or if `gauge` is not above `least`."""
 
 
 class VectorBackend(Protocol):

@@ -4,6 +4,7 @@ from typing import Any
 
 from dsparse.linalg.calling import AnyMatrix
 from dsparse.linalg.solution import Solution
+from dsparse.linalg.space import Scalar
 from dsparse.linalg.system import Cycle, System, solve_system
 from dsparse.resident.transport import Transport
 
@@ -28,21 +29,23 @@ def _method(system: System) -> Cycle:
     space, A, x, r = system.space, system.A, system.x, system.r
     p, shadow = space.zeros(2, len(x))
     square, rho, sigma, t_square, overlap = space.scalars(5)
+    alpha, stop, rho_over_omega = rho / sigma, system.stop(square), Scalar(space.table(1))
 
     def step() -> None:
         y = system.precondition(p)
         v = A @ y
         space.measure(v, dot=sigma, against=shadow)
-        alpha, old_rho = system.divide(rho, sigma, square), rho.copy()
-        space.assign(r, r - alpha * v)
+        space.assign(r, r - alpha * v, stop=stop)
         z = system.precondition(r)
         t = A @ z
         space.measure(t, t_square, overlap, against=r)
-        omega = system.divide(overlap.conj(), t_square, square)
+        along = overlap.conj()
+        omega = along / t_square
         updates = x, x + alpha * y + omega * z, r, r - omega * t
-        space.assign(*updates, square=square, dot=rho, against=shadow)
-        gamma = space.divide(rho.times(alpha), old_rho)
-        space.assign(p, r + space.divide(gamma, omega) * p - gamma * v)
+        space.assign(*updates, square=square, dot=rho, against=shadow, stop=stop)
+        # alpha now has the new rho, so it is omega times the usual beta.
+        space.assign(rho_over_omega.array, t_square / along * rho.array)
+        space.assign(p, r + rho_over_omega / sigma * p - alpha * v, stop=stop)
 
     def inspect(rho: complex, sigma: complex, _: complex, overlap: complex) -> str | None:
         return None if rho and sigma and overlap else "a divisor is zero; try gmres"

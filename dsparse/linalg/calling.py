@@ -8,11 +8,13 @@ from typing import Any, TypeAlias
 from tqdm import tqdm
 
 from dsparse import local
+from dsparse.collection.cluster import default_npartitions
 from dsparse.collection.dense import as_dense
 from dsparse.collection.matrix import SparseArray
 from dsparse.kernels.dtypes import DType, product_dtype
 from dsparse.kernels.vectors import vector_backend
 from dsparse.local.operands import check_operand, on_device
+from dsparse.partition import bounds as boundaries
 from dsparse.resident import spmd
 from dsparse.resident.communicator import Board, Communicator, Distributed
 from dsparse.resident.job import map_leaves
@@ -29,6 +31,17 @@ def check_matrix(A: Any, solver: str, square: bool) -> None:
         raise TypeError(f"{solver} needs a dsparse matrix, not {type(A)}; use ds.asarray")
     if square and A.shape[0] != A.shape[1]:
         raise ValueError(f"{solver} needs a square matrix, not one of shape {A.shape}")
+
+
+def prepared(A: AnyMatrix) -> AnyMatrix:
+    """Small partitions of one worker are joined first, as each pair would exchange a halo."""
+    if isinstance(A, local.SparseArray) or A.plan or A.T.plan:
+        return A.prepare()
+    if A.npartitions > default_npartitions(A.npartitions):
+        A = A.persist()
+        kept = boundaries.even(A.npartitions, default_npartitions(A.npartitions, A.nbytes))
+        A = A.with_bounds(tuple(A.bounds[edge] for edge in kept))
+    return A.prepare()
 
 
 def split_vector(vector: Any, name: str, A: AnyMatrix, axis: int) -> spmd.Split | None:
@@ -75,17 +88,20 @@ def _on_own_stream(comm: Communicator, job: Callable[..., Any], *arguments: Any)
 def call(
     solver: str, job: Callable[..., Any], A: AnyMatrix, *arguments: Any, transport: Transport
 ) -> Any:
-    """``job(comm, A, *arguments)``, with the arguments and the results of `spmd`. A is prepared."""
+    """``job(comm, A, *arguments)``, with the arguments and the results of `spmd`.
+
+    A is prepared. The job must not change its vectors.
+    """
     with _progress(solver) as report:
         if isinstance(A, SparseArray):
             return spmd.run(_on_own_stream, (job, A, *arguments), transport, report)
         check_transport(transport, A.device)
 
-        def copy(argument: Any) -> Any:
+        def place(argument: Any) -> Any:
             if isinstance(argument, spmd.Split):
-                return A.storage.xp.array(on_device(argument.array, "a vector", A.device))
+                return on_device(argument.array, "a vector", A.device)
             return argument
 
         with contextlib.closing(Communicator(A.device, Board(report=report))) as comm:
-            result = _on_own_stream(comm, job, A, *map(copy, arguments))
+            result = _on_own_stream(comm, job, A, *map(place, arguments))
     return map_leaves(lambda leaf: leaf.rows if isinstance(leaf, Distributed) else leaf, result)

@@ -37,7 +37,9 @@ def method(system: System) -> Cycle:
     """A step reads or writes 10 or 12 vectors, and reduces twice."""
     space, A, M, x, r = system.space, system.A, system.M, system.x, system.r
     p, (square, rho, curvature) = space.zeros(len(x)), space.scalars(3)
-    rho = square if M is None else rho
+    old_square, old_rho, _ = space.scalars(3)
+    rho, old_rho = (square, old_square) if M is None else (rho, old_rho)
+    alpha, beta, stop = old_rho / curvature, rho / old_rho, system.stop(old_square)
     signs: dict[str, bool] = {}
 
     def precondition() -> Any:
@@ -47,10 +49,9 @@ def method(system: System) -> Cycle:
 
     def step() -> None:
         q = space.multiply(A, p, dot=curvature)
-        alpha, old_rho = system.divide(rho, curvature, square), rho.copy()
-        space.assign(r, r - alpha * q, square=square if M is None else None)
+        space.assign(r, r - alpha * q, square=square if M is None else None, stop=stop)
         z = r if M is None else precondition()
-        space.assign(x, x + alpha * p, p, z + system.divide(rho, old_rho, square) * p)
+        space.assign(x, x + alpha * p, p, z + beta * p, stop=stop)
 
     def inspect(rho: complex, curvature: complex) -> str | None:
         forms = {"A": curvature.real} if M is None else {"A": curvature.real, "M": rho.real}
@@ -62,7 +63,8 @@ def method(system: System) -> Cycle:
     def cycle() -> str | None:
         space.measure(r, square)
         p[...] = r if M is None else precondition()
+        old_square.table[...] = square.table
         return repeat()
 
-    repeat = system.repeater(step, square, inspect)
+    repeat = system.repeater(step, square, inspect, old_square.table)
     return cycle

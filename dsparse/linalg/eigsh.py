@@ -11,6 +11,7 @@ from dsparse.linalg.calling import (
     call,
     check_matrix,
     own_range,
+    prepared,
     split_vector,
     working_dtype,
 )
@@ -48,7 +49,7 @@ def eigsh(
     settings = Settings.checked(A.shape[0], k, which, ncv, maxiter, tol, rng)
     v0 = split_vector(v0, "v0", A, 1)
     arguments = v0, settings, working_dtype(A, v0)
-    values, vectors, failure = call("eigsh", _job, A.prepare(), *arguments, transport=transport)
+    values, vectors, failure = call("eigsh", _job, prepared(A), *arguments, transport=transport)
     result = (values, vectors) if return_eigenvectors else values
     if failure:
         raise ConvergenceError(f"eigsh stopped when {failure}", result)

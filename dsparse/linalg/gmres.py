@@ -82,9 +82,9 @@ def _method(steps: int, system: System) -> Cycle:
 
     def extend(batch: range) -> None:
         for j in batch:
-            w, norm = A @ system.precondition(basis[j]), Scalar(columns[j], j + 1)
-            space.orthogonalize(w, basis[: j + 1], columns[j, : j + 1], norm)
-            space.normalize(basis[j + 1], w, norm)
+            w, square = A @ system.precondition(basis[j]), Scalar(columns[j], j + 1)
+            space.orthogonalize(w, basis[: j + 1], columns[j, : j + 1], square)
+            space.normalize(basis[j + 1], w, square)
 
     size = min(_MOST_A_BATCH, MOST_UNTESTED[space.comm.device])
     batches = [range(steps)[first : first + size] for first in range(0, steps, size)]
@@ -95,11 +95,12 @@ def _method(steps: int, system: System) -> Cycle:
             extend_batch()
             found = move(columns[batch.start : batch.stop], "cpu").tolist()
             for j, column in zip(batch, found, strict=True):
+                column[j + 1] = math.sqrt(column[j + 1].real)
                 if not small.add(column[: j + 2]):
                     return None if j else "A or M is singular; try lsqr"
                 run.residuals.append(small.residual)
                 # With no new direction left, the answer is exact but for rounding.
-                is_exact = column[j + 1].real <= space.eps * max(map(abs, column))
+                is_exact = column[j + 1].real <= space.eps * max(map(abs, column[: j + 2]))
                 if is_exact or not small.residual > system.target or not system.iterations_left:
                     return None
         return None

@@ -90,7 +90,7 @@ class Lanczos:
         self._space, self._operator, self._settings = space, operator, settings
         ncv = settings.ncv
         self._basis = Basis(space, ncv + 1, length, settings.seed)
-        # For each step, what its two passes took away; after the second's comes the norm left.
+        # For each step, what its two passes took away; after the second's comes the square left.
         self._passes = space.table(2, ncv, ncv + 1)
         self._projected = np.zeros((ncv + 1, ncv + 1))
         self._extenders: dict[int, Callable[[], None]] = {}
@@ -100,26 +100,28 @@ class Lanczos:
         space, rows, (near, far) = self._space, self._basis.rows, self._passes
         for j in range(first, self._settings.ncv):
             # But for rounding, only a restart couples a vector to more than two others.
-            w, low, norm = (
-                self._operator(rows[j]),
-                0 if j == first else j - 1,
-                Scalar(far[j], j + 1),
-            )
+            low = 0 if j == first else j - 1
+            w, square = self._operator(rows[j]), Scalar(far[j], j + 1)
             space.orthogonalize(w, rows[low : j + 1], near[j, low : j + 1], None)
-            space.orthogonalize(w, rows[: j + 1], far[j, : j + 1], norm)
-            space.normalize(rows[j + 1], w, norm)
+            space.orthogonalize(w, rows[: j + 1], far[j, : j + 1], square)
+            space.normalize(rows[j + 1], w, square)
+
+    def _extend(self, first: int) -> None:
+        """Steps that come a second time are likely to come often, and are recorded."""
+        if first in self._extenders:
+            return self._extenders[first]()
+        steps = functools.partial(self._take_steps, first)
+        self._extenders[first] = self._space.comm.recorded(steps)
+        return steps()
 
     def _fill(self, first: int) -> None:
         """Extend the basis from row `first` to its end, and the projected matrix with it."""
         T, ncv = self._projected, self._settings.ncv
         while first < ncv:
-            if first not in self._extenders:
-                steps = functools.partial(self._take_steps, first)
-                self._extenders[first] = self._space.comm.recorded(steps)
-            self._extenders[first]()
+            self._extend(first)
             near, far = move(self._passes, "cpu")
             for j in range(first, ncv):
-                alpha, beta = near[j, j] + far[j, j], far[j, j + 1].real
+                alpha, beta = near[j, j] + far[j, j], np.sqrt(far[j, j + 1].real)
                 T[j, j] = alpha.real
                 scale, self._steps = max(abs(T).max(), beta), self._steps + 1
                 if not np.isfinite(alpha + beta):

@@ -110,7 +110,7 @@ def _iterate(run: Run, A: Any, settings: _Settings, centre: Array) -> Outcome:
     adjoint, rows = A.conj().T, len(run.b)
     size = min(_MOST_A_BATCH, MOST_UNTESTED[space.comm.device])
     # w, and then each v of the batch. The last v and its alpha also start the next batch.
-    basis, norms = space.zeros(size + 1, len(x)), space.table(size, 2)
+    basis, squares = space.zeros(size + 1, len(x)), space.table(size, 2)
 
     def forwards(v: Array) -> Array:
         return xp.concatenate([A @ v, damp * v]) if damp else A @ v
@@ -121,11 +121,11 @@ def _iterate(run: Run, A: Any, settings: _Settings, centre: Array) -> Outcome:
     @space.comm.recorded
     def extend() -> None:
         for j in range(size):
-            v, beta, alpha = basis[j or size], Scalar(norms[j], 0), Scalar(norms[j], 1)
-            space.assign(u, forwards(v) - Scalar(norms[j - 1], 1) * u, square=beta)
+            v, beta, alpha = basis[j or size], Scalar(squares[j], 0), Scalar(squares[j], 1)
+            space.assign(u, forwards(v) - Scalar(squares[j - 1], 1).root() * u, square=beta)
             space.normalize(u, u, beta)
             direction = backwards(u)
-            space.assign(direction, direction - beta * v, square=alpha)
+            space.assign(direction, direction - beta.root() * v, square=alpha)
             space.normalize(basis[j + 1], direction, alpha)
 
     b_norm, u = space.norm(run.b), run.b - A @ x
@@ -135,7 +135,8 @@ def _iterate(run: Run, A: Any, settings: _Settings, centre: Array) -> Outcome:
         )
     run.restate(beta := space.norm(u))
     v = backwards(u := u / (beta or 1))
-    norms[-1, 1] = alpha = space.norm(v)
+    alpha = space.norm(v)
+    squares[-1, 1] = alpha**2
     basis[0] = basis[size] = v / (alpha or 1)
     recurrence = _Recurrence(alpha, beta, b_norm, space.eps)
     outcome = recurrence.outcome(settings)
@@ -144,7 +145,7 @@ def _iterate(run: Run, A: Any, settings: _Settings, centre: Array) -> Outcome:
         extend()
         # x's change and w, as combinations of the basis.
         change, w = np.zeros(size + 1), np.eye(1, size + 1)[0]
-        for j, pair in enumerate(move(norms, "cpu").real.tolist()):
+        for j, pair in enumerate(np.sqrt(move(squares, "cpu").real).tolist()):
             step, carry = recurrence.advance(*pair)
             change, w = change + step * w, carry * w + np.eye(1, size + 1, j + 1)[0]
             run.residuals.append(recurrence.residual)

@@ -10,8 +10,9 @@ import numpy as np
 
 from dsparse.kernels.devices import Array, move
 from dsparse.kernels.dtypes import DType
-from dsparse.kernels.vectors import Sums, Term, vector_backend
+from dsparse.kernels.vectors import NEVER, Factor, Stop, Sums, Term, vector_backend
 from dsparse.resident.communicator import Communicator
+from dsparse.resident.rows import Rows
 
 
 class Combination:
@@ -35,23 +36,27 @@ class Combination:
         return Combination(Term(vector)) - self
 
 
+class Quotient(Factor):
+    """It is not computed until its product with a vector is assigned."""
+
+    def __mul__(self, vector: Array) -> Combination:  # type: ignore[override]
+        return Combination(Term(vector, self))
+
+
 class Scalar:
     """One element of a table on the device."""
 
     def __init__(self, table: Array, place: int = 0) -> None:
         self.table, self.place, self.array = table, place, table[place : place + 1]
 
-    def __mul__(self, vector: Array) -> Combination:
-        return Combination(Term(vector, self.array))
+    def __truediv__(self, bottom: "Scalar") -> Quotient:
+        return Quotient(self.array, bottom.array)
 
-    def times(self, other: "Scalar") -> "Scalar":
-        return Scalar(self.array * other.array)
+    def root(self) -> Quotient:
+        return Quotient(self.array, self.array, is_rooted=True)
 
     def conj(self) -> "Scalar":
         return Scalar(self.array.conj()) if self.array.dtype.kind == "c" else self
-
-    def copy(self) -> "Scalar":
-        return Scalar(+self.array)  # in a CUDA graph, a kernel is quicker than a copy
 
 
 @dataclass
@@ -63,7 +68,6 @@ class Space:
         self.xp, self.wide = self.comm.xp, np.result_type(self.dtype, np.float64)
         self.eps = float(np.finfo(self.dtype).eps)
         self._kernels = vector_backend(self.comm.device).Vectors()
-        self._one = Scalar(self.xp.ones(1, self.wide))
 
     def zeros(self, *shape: int) -> Array:
         return self.xp.zeros(shape, self.dtype)
@@ -93,12 +97,14 @@ class Space:
         square: Scalar | None = None,
         dot: Scalar | None = None,
         against: Array = None,
+        stop: Stop = NEVER,
     ) -> None:
         """Set a vector to a `Combination`, or two in turn, and `measure` the last."""
         statements = [
             (out, value.terms) for out, value in zip(pairs[::2], pairs[1::2], strict=True)
         ]
-        self._summing(lambda sums: self._kernels.assign(statements, sums), square, dot, against)
+        assign = self._kernels.assign
+        self._summing(lambda sums: assign(statements, sums, stop), square, dot, against)
 
     def measure(
         self,
@@ -111,32 +117,26 @@ class Space:
         self._summing(lambda sums: self._kernels.measure(vector, sums), square, dot, against)
 
     def multiply(self, A: Any, vector: Array, dot: Scalar) -> Array:
-        """``A @ vector``, and in `dot` its product with the vector."""
-        form = A.whole_form if self.comm.size == 1 else None
-        product = form and self._kernels.multiply_and_dot(form, vector, dot.array)
-        if product is None:
-            self.measure(product := A @ vector, dot=dot, against=vector)
+        """``A @ vector`` for a prepared, square A, and in `dot` its product with the vector."""
+        if isinstance(A, Rows):
+            product = A.multiply_and_dot(self._kernels, vector, dot.array)
+        else:
+            product = self._kernels.multiply_and_dot(A.whole_form, vector, dot.array)
+        self.comm.allreduce_in_place(dot.array)
         return product
 
-    def append_row(self, row: Array, ring: Array, count: Array) -> None:
-        self._kernels.append_row(row, ring, count)
+    def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
+        self._kernels.append_row(row, ring, count, copy)
 
     def norm(self, vector: Array) -> float:
         """Synchronises."""
-        (square,) = self.scalars(1)
+        square = Scalar(self.xp.empty(1, self.wide))
         self.measure(vector, square)
         return float(np.sqrt(move(square.array, "cpu")[0].real))
 
-    def divide(
-        self, top: Scalar, bottom: Scalar, gauge: Scalar | None = None, least: float = 0
-    ) -> Scalar:
-        """Zero if `bottom` is, or if `gauge` is not above `least`."""
-        return Scalar(self._kernels.divide(top.array, bottom.array, gauge and gauge.array, least))
-
-    def normalize(self, out: Array, vector: Array, norm: Scalar) -> None:
-        """`norm` holds the square of the vector's norm, and is left holding the norm."""
-        self.xp.sqrt(norm.array, out=norm.array)
-        self.assign(out, self.divide(self._one, norm) * vector)
+    def normalize(self, out: Array, vector: Array, square: Scalar) -> None:
+        """`square` is that of the vector's norm."""
+        self.assign(out, Quotient(None, square.array, is_rooted=True) * vector)
 
     def orthogonalize(
         self, vector: Array, basis: Array, overlaps: Array, square: Scalar | None

@@ -11,6 +11,7 @@ from dsparse.linalg.calling import (
     call,
     check_matrix,
     own_range,
+    prepared,
     split_vector,
     working_dtype,
 )
@@ -47,7 +48,7 @@ def svds(
     settings = Settings.checked(min(A.shape), k, end, ncv, maxiter, check_tol(tol) ** 2, rng)
     v0 = split_vector(v0, "v0", A, int(A.shape[0] >= A.shape[1]))
     arguments = v0, settings, working_dtype(A, v0)
-    U, s, conj_V, failure = call("svds", _job, A.prepare(), *arguments, transport=transport)
+    U, s, conj_V, failure = call("svds", _job, prepared(A), *arguments, transport=transport)
     result = (
         (None if wanted == "vh" else U, s, None if wanted == "u" else conj_V.T) if wanted else s
     )

@@ -5,10 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from dsparse.kernels.devices import move
-from dsparse.kernels.vectors import Step
+from dsparse.kernels.devices import Array, move
+from dsparse.kernels.vectors import Step, Stop
 from dsparse.linalg import preconditioners
-from dsparse.linalg.calling import AnyMatrix, check_matrix, split_vector
+from dsparse.linalg.calling import AnyMatrix, check_matrix, prepared, split_vector
 from dsparse.linalg.run import Outcome, Run, solve
 from dsparse.linalg.solution import Solution
 from dsparse.linalg.space import Scalar
@@ -50,14 +50,17 @@ class System:
     def precondition(self, vector: Any) -> Any:
         return vector if self.M is None else self.M @ vector
 
-    def divide(self, top: Scalar, bottom: Scalar, square: Scalar) -> Scalar:
-        """Zero once the residual's `square` meets the target, so later steps leave x alone."""
-        return self.space.divide(top, bottom, square, self.target**2)
+    def stop(self, square: Scalar) -> Stop:
+        """Once the residual's `square` meets the target, later steps leave x alone."""
+        return Stop(square.array, float(self.target) ** 2)
 
-    def repeater(self, step: Step, square: Scalar, inspect: Callable[..., str | None]) -> Cycle:
+    def repeater(
+        self, step: Step, square: Scalar, inspect: Callable[..., str | None], before: Array = None
+    ) -> Cycle:
         """What takes steps until the residual's `square` meets the target, or there is a cause.
 
         `inspect` gets the other scalars of square's table as each step left them, and may give one.
+        After each step, that table is copied to `before`.
         """
         run, space, most = self.run, self.space, MOST_UNTESTED[self.space.comm.device]
         ring, taken = space.table(most, len(square.table)), space.xp.zeros(1, "i8")
@@ -67,7 +70,7 @@ class System:
         @space.comm.recorded
         def logged_step() -> None:
             step()
-            space.append_row(square.table, ring, taken)
+            space.append_row(square.table, ring, taken, before)
 
         def repeat() -> str | None:
             while self.iterations_left > 0:
@@ -133,6 +136,6 @@ def solve_system(
     tolerances = check_tol(rtol, "rtol"), check_tol(atol, "atol")
     settings = Settings(method, *tolerances, limit * steps_an_iteration)
     vectors = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
-    A = A.prepare()
+    A = prepared(A)
     arguments = settings, *preconditioners.arguments(M, A)
     return solve(solver, iterate, A, *vectors, *arguments, check=check, transport=transport)

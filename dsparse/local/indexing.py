@@ -53,10 +53,11 @@ def _places(matrix: "Matrix", key: Any, axis: int) -> Places:
         if len(key) != size:
             raise IndexError(f"a mask for axis {axis} needs {size} elements, not {len(key)}")
         key = namespace_of(key).flatnonzero(key)
+        return key if len(key) else range(0)
     if not len(key):
         return range(0)
-    _check_range(int(key.min()), int(key.max()), size, axis)
-    return key.astype(np.int64) % size
+    _check_range(least := int(key.min()), int(key.max()), size, axis)
+    return key.astype(np.int64) % size if least < 0 else key.astype(np.int64)
 
 
 def _as_blocks(places: Places, side: int, size: int) -> Places | None:

@@ -108,7 +108,8 @@ def _root(values: Array) -> Array:
 
 def euclidean_norm(matrix: "Matrix", axis: Any) -> Any:
     dtype = np.finfo(_floating(matrix.dtype)).dtype
-    return _run(matrix, Reduction(statistics.square_total, operator.add, _root, dtype), axis, False)
+    steps = statistics.rounded_square_total, operator.add, _root
+    return _run(matrix, Reduction(*steps, dtype), axis, False)
 
 
 def _as_is(values: Array) -> Array:

@@ -119,11 +119,11 @@ def multiply_owned(
     return product.multiply(part.owned.form, False, factors, y, alpha, beta, dtype, out)
 
 
-def add_ghosts(part: Split, ghosts: Array, alpha: Any, out: Array) -> None:
-    if len(ghosts):
-        so_far = out[part.ghost_rows]
-        sums = product.multiply(part.ghost.form, False, ghosts, so_far, alpha, 1, out.dtype)
-        out[part.ghost_rows] = sums
+def add_ghosts(part: Split, ghosts: Array, alpha: Any, out: Array) -> Array:
+    """Returns what it added to the ghost rows."""
+    terms = product.multiply(part.ghost.form, False, ghosts, None, alpha, None, out.dtype)
+    backend(part.device).add_at(terms, part.ghost_rows, out)
+    return terms
 
 
 def multiply(
@@ -168,10 +168,6 @@ def multiply_owned_transposed(
     return out
 
 
-def add_sums(sums: Array, places: Array, out: Array) -> None:
-    out[places] = backend(device_of(out)).add(out[places], sums)
-
-
 def multiply_transposed(
     part: Split,
     size: int,
@@ -185,5 +181,5 @@ def multiply_transposed(
 ) -> Array:
     out = multiply_owned_transposed(part, size, x, y, alpha, beta, dtype)
     for terms, places in zip(sums, requests, strict=True):
-        add_sums(terms, places, out)
+        backend(part.device).add_at(terms, places, out)
     return out

@@ -1,15 +1,17 @@
 """One rank's rows of a matrix."""
 
 import bisect
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from dsparse.collection.plan import Link
+from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Shape
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, product_dtype, without_halves
-from dsparse.kernels.packed import Form
+from dsparse.kernels.vectors import Sums, Vectors
 from dsparse.local.operands import as_operand, on_device
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import halo
@@ -108,12 +110,6 @@ class Rows:
         return slice(bounds[0], bounds[-1])
 
     @property
-    def whole_form(self) -> Form | None:
-        """The whole matrix, if it is this rank's only partition."""
-        form = self.splits[0].owned.form
-        return form if form.shape == self.shape and not self.is_transposed else None
-
-    @property
     def T(self) -> "Rows":
         return replace(self, shape=self.shape[::-1], is_transposed=not self.is_transposed)
 
@@ -142,8 +138,24 @@ class Rows:
         multiply(x, _cut(out, self.x_bounds if self.is_transposed else self.row_bounds), dtype)
         return out
 
-    def _forwards(self, x: Array, outs: list[Array], dtype: DType) -> list[Array]:
-        xs, served = _cut(x, self.x_bounds), zip(self.outgoing, self.requests, strict=True)
+    def multiply_and_dot(self, kernels: Vectors, x: Array, dot: Array) -> Array:
+        """``self @ x`` for a square matrix, and in `dot` this rank's share of its dot with x."""
+        split, *others = self.splits
+        if others or self.is_transposed or split.owned.form.shape != (len(x), len(x)):
+            kernels.measure(product := self @ x, Sums(dot=dot, against=x))
+            return product
+        with self._fetching_ghosts([x]) as (ghosts,):
+            product = kernels.multiply_and_dot(split.owned.form, x, dot)
+        if len(ghosts):
+            terms, more = halo.add_ghosts(split, ghosts, 1, product), self.comm.xp.empty_like(dot)
+            kernels.measure(terms, Sums(dot=more, against=halo.pack(x, split.ghost_rows)))
+            dot += more
+        return product
+
+    @contextlib.contextmanager
+    def _fetching_ghosts(self, xs: list[Array]) -> Iterator[list[Array]]:
+        """Each partition's ghosts, which have arrived when the block ends."""
+        served, x = zip(self.outgoing, self.requests, strict=True), xs[0]
         sends = [(route.peer, halo.pack(xs[route.part], wanted)) for route, wanted in served]
         ghosts = [
             self.comm.xp.empty((len(split.ghost_columns), *x.shape[1:]), without_halves(x.dtype))
@@ -151,12 +163,18 @@ class Rows:
         ]
         receives = [(route.peer, ghosts[route.part][route.stretch]) for route in self.incoming]
         with self.comm.exchanging(sends, receives):
+            yield ghosts
+
+    def _forwards(self, x: Array, outs: list[Array], dtype: DType) -> list[Array]:
+        xs = _cut(x, self.x_bounds)
+        with self._fetching_ghosts(xs) as ghosts:
             outs = [
                 halo.multiply_owned(split, own, None, 1, None, dtype, out)
                 for split, own, out in zip(self.splits, xs, outs, strict=True)
             ]
         for split, factors, out in zip(self.splits, ghosts, outs, strict=True):
-            halo.add_ghosts(split, factors, 1, out)
+            if len(factors):
+                halo.add_ghosts(split, factors, 1, out)
         return outs
 
     def _backwards(self, x: Array, outs: list[Array], dtype: DType) -> list[Array]:
@@ -172,5 +190,5 @@ class Rows:
                 for split, size, own, out in operands
             ]
         for route, term, places in zip(self.outgoing, terms, self.requests, strict=True):
-            halo.add_sums(term, places, outs[route.part])
+            backend(self.comm.device).add_at(term, places, outs[route.part])
         return outs

@@ -1,19 +1,21 @@
 """The CUDA functions under the names of `dsparse.kernels.backend.Backend`."""
 
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
+from dsparse.kernels.cuda.columns import count_by_column, transpose
 from dsparse.kernels.cuda.compress import count, count_by_block, select
 from dsparse.kernels.cuda.dense import diagonal, from_dense, to_dense, triplets_to_dense
 from dsparse.kernels.cuda.extremes import find_extremes
 from dsparse.kernels.cuda.packing import prepare
 from dsparse.kernels.cuda.products import multiply
 from dsparse.kernels.cuda.rows import align, block_rows, matches, take_columns, take_rows
-from dsparse.kernels.cuda.sorting import assemble, count_by_column, transpose
+from dsparse.kernels.cuda.sorting import assemble
 from dsparse.kernels.cuda.spgemm import spgemm
 from dsparse.kernels.cuda.spvv import spvv
-from dsparse.kernels.cuda.values import add, cast, conjugate, digest
+from dsparse.kernels.cuda.values import add, add_at, cast, conjugate, digest
 
 __all__ = [
     "add",
+    "add_at",
     "align",
     "assemble",
     "block_rows",

@@ -14,8 +14,8 @@ _BYTES_A_THREAD = 128
 def find_extremes(matrix: Compressed, axis: int | None, is_largest: bool, out: Array) -> None:
     if axis is None:
         items = _BYTES_A_THREAD // matrix.dtype.itemsize
-        ctas = ctas_for(ceil_div(matrix.nblocks, items))
-        _find_extreme(ctas, matrix.data, matrix.nblocks, out, ITEMS=items, LARGEST=is_largest)
+        ctas = ctas_for(ceil_div(matrix.data.size, items))
+        _find_extreme(ctas, matrix.data, matrix.data.size, out, ITEMS=items, LARGEST=is_largest)
     else:
         arguments = matrix.indptr, matrix.nblocks, matrix.data, matrix.indices, out
         on_tiles(_find_extremes, *arguments, BY_ROW=axis == 1, LARGEST=is_largest)

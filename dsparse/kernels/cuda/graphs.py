@@ -1,7 +1,6 @@
 """Replays a step of a loop as a CUDA graph, which spares the host its launches."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -41,18 +40,13 @@ def _capture(step: Step) -> tuple[Any, list[Any]]:
 
 class Recorder:
     def __init__(self) -> None:
-        self._graphs: dict[object, tuple[Any, list[Any]]] = {}
+        self._graphs: dict[Step, tuple[Any, list[Any]]] = {}
 
     def record(self, step: Step) -> Step:
-        calls = itertools.count()
-
         def run() -> None:
-            # The first call compiles, and builds the tables that a matrix keeps.
-            if next(calls) == 0:
-                return step()
-            if calls not in self._graphs:
-                self._graphs[calls] = _capture(step)
-            return self._graphs[calls][0].launch()
+            if step not in self._graphs:
+                self._graphs[step] = _capture(step)
+            self._graphs[step][0].launch()
 
         return run
 

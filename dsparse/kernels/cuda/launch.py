@@ -77,9 +77,8 @@ class Kernel:
             name = self._template.instantiate(given, self._constants | constants)
             instance = self._instances[key] = _compile(self._template.source, name, self.threads)
             if shared_bytes:
-                instance.max_dynamic_shared_size_bytes = gpu_attribute(
-                    "MaxSharedMemoryPerBlockOptin"
-                )
+                most = gpu_attribute("MaxSharedMemoryPerBlockOptin")
+                instance.max_dynamic_shared_size_bytes = most - instance.shared_size_bytes
         if ctas > _MAX_CTAS:
             raise ValueError(f"{self._template.name}: {ctas} thread blocks are too many")
         if ctas:
@@ -141,13 +140,16 @@ def recording_stream() -> Any:
 
 
 def _is_capturing(stream: Any) -> bool:
-    """Whether the user is making a CUDA graph."""
-    return stream.ptr != 0 and stream.is_capturing() and stream.ptr != recording_stream().ptr
+    return stream.ptr != 0 and stream.is_capturing()
+
+
+def _is_users_capture(stream: Any) -> bool:
+    return _is_capturing(stream) and stream.ptr != recording_stream().ptr
 
 
 def scratch(matrix: Form, memory: T) -> T:
     """Memory for this call. A CUDA graph that captures it can use it while the matrix lives."""
-    if _is_capturing(cupy.cuda.get_current_stream()):
+    if _is_users_capture(cupy.cuda.get_current_stream()):
         _captured.setdefault(matrix, []).append(memory)
     return memory
 
@@ -155,12 +157,14 @@ def scratch(matrix: Form, memory: T) -> T:
 def workspace(matrix: Compressed, build: Callable[..., T], *details: Any) -> T:
     """``build(matrix, *details)``: scratch that the matrix keeps, and no two running kernels share.
 
-    A CUDA graph may be replayed on any stream, and at any time, so each capture gets its own.
+    A user's CUDA graph may be replayed on any stream, so each capture gets its own. Nothing that is
+    built in a capture is kept, since the graph may never run.
     """
     stream = cupy.cuda.get_current_stream()
-    if _is_capturing(stream):
-        return scratch(matrix, build(matrix, *details))
     key = build, details, stream.ptr, threading.get_ident()
-    if (found := matrix.cache.get(key)) is None:
-        found = matrix.cache[key] = build(matrix, *details)
+    found = None if _is_users_capture(stream) else matrix.cache.get(key)
+    if found is None:
+        found = scratch(matrix, build(matrix, *details))
+        if not _is_capturing(stream):
+            matrix.cache[key] = found
     return found

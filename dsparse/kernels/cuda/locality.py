@@ -6,8 +6,8 @@ import cupy
 
 from dsparse.kernels import structure
 from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.columns import count_by_column
 from dsparse.kernels.cuda.launch import gpu_attribute
-from dsparse.kernels.cuda.sorting import count_by_column
 from dsparse.kernels.devices import Array
 
 # Below this, filling the shared memory of every multiprocessor costs more than it saves.

@@ -21,6 +21,18 @@ KERNEL gather_rows(const Position* __restrict__ out_indptr, const i64* __restric
   });
 }
 
+// The terms of a sparse product: as `gather_rows`, but the k-th row is multiplied by factors[k].
+template <class T, class Index, class Offset, class Row, int TILE>
+KERNEL write_terms(const i64* __restrict__ out_indptr, const i64* __restrict__ cuts,
+                   const T* __restrict__ factors, const Row* __restrict__ rows, const T* __restrict__ data,
+                   const Index* __restrict__ indices, const Offset* __restrict__ indptr,
+                   T* __restrict__ out_data, Index* __restrict__ out_indices) {
+  for_each_block<TILE>(out_indptr, cuts, [&](i64 entry, i64 row, bool is_own) {
+    const i64 source = indptr[rows[row]] + (entry - out_indptr[row]);
+    if (is_own) out_data[entry] = multiply(factors[row], data[source]), out_indices[entry] = indices[source];
+  });
+}
+
 struct Match { i64 place; bool is_found; };
 
 // Where a column is, or would go, in a row of another matrix.

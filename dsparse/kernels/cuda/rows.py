@@ -3,10 +3,10 @@
 import cupy
 
 from dsparse.kernels.compressed import Compressed, ceil_div
+from dsparse.kernels.cuda.columns import transpose
 from dsparse.kernels.cuda.compress import select
 from dsparse.kernels.cuda.launch import Kernel
 from dsparse.kernels.cuda.marks import Marks
-from dsparse.kernels.cuda.sorting import transpose
 from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype

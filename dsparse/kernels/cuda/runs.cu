@@ -3,6 +3,7 @@
 // for any row lengths, and there is no padding but at the very end. A product reads each value
 // once, and for each block a bit and the bytes of its column that differ within the slice.
 #include "products.cuh"
+#include "sums.cuh"
 
 // The slice's least column; how many bytes of the others it needs; how many rows end before it;
 // and how many empty rows lie before its rows, or -1 if some lie among them.
@@ -211,36 +212,39 @@ KERNEL gather_popular(const Index* __restrict__ popular, i64 count, STRIDED cons
   if (i < count) out[i] = convert<T>(x[popular[i] * x_step]);
 }
 
-// out += alpha * A.T @ x, by atomic additions. A warp takes one slice. `ranks` rows are not empty.
+// out += alpha * A.T @ x, by atomic additions. A warp takes a slice, or if CACHED every grid-th.
+// `ranks` rows are not empty.
 template <class Stored, class Value, class Index, class Column, class X, class Alpha, class T, int R,
-          int C, int RUN, int PACK, int SURE_PLANES, int PLANES, bool CODED>
+          int C, int RUN, int PACK, int SURE_PLANES, int PLANES, bool CODED, bool CACHED>
 KERNEL add_runs_transposed(const Stored* __restrict__ values, const Value* __restrict__ dictionary,
                            const u8* __restrict__ planes, const u32* __restrict__ end_bits,
                            const Index* __restrict__ headers, const Index* __restrict__ row_list,
                            i64 slices, i64 rows, i64 columns, const Column* __restrict__ popular,
                            i64 ranks, STRIDED const X* __restrict__ x, i64 x_step, Alpha alpha,
-                           STRIDED T* __restrict__ out, i64 out_step) {
-  const i64 slice = thread_in_grid() / 32;
-  if (slice >= slices) return;
-  const Header<Index> header = reinterpret_cast<const Header<Index>*>(headers)[slice];
-  Run<Stored, RUN, R * C, PACK, SURE_PLANES, PLANES> run(values, planes, end_bits, slices, slice, header);
-  const i64 first_rank = i64(header.rank) + running_sum(__popc(run.ends)) - __popc(run.ends);
+                           STRIDED T* __restrict__ out, i64 out_step, i64 cached, i64 copies) {
+  const ColumnSums<T, CACHED> totals(out, out_step, cached, copies);
   const T a = read_scalar<T>(alpha);
+  for (i64 slice = thread_in_grid() / 32; slice < slices; slice += i64(gridDim.x) * WARPS) {
+    const Header<Index> header = reinterpret_cast<const Header<Index>*>(headers)[slice];
+    Run<Stored, RUN, R * C, PACK, SURE_PLANES, PLANES> run(values, planes, end_bits, slices, slice, header);
+    const i64 first_rank = i64(header.rank) + running_sum(__popc(run.ends)) - __popc(run.ends);
 #pragma unroll
-  for (int k = 0; k < RUN; k++) {
-    const i64 rank = first_rank + __popc(run.ends & ((1u << k) - 1));
-    const i64 first_row = row_of(header, row_list, smaller(rank, ranks - 1)) * R;
-    T sums[C] = {};
+    for (int k = 0; k < RUN; k++) {
+      const i64 rank = first_rank + __popc(run.ends & ((1u << k) - 1));
+      const i64 first_row = row_of(header, row_list, smaller(rank, ranks - 1)) * R;
+      T sums[C] = {};
 #pragma unroll
-    for (int i = 0; i < R * C; i++) {
-      const T factor = R == 1 || first_row + i / C < rows ? convert<T>(x[(first_row + i / C) * x_step]) : T{};
-      sums[i % C] = multiply_add(decode<T, CODED>(run.value(k * R * C + i), dictionary), factor, sums[i % C]);
+      for (int i = 0; i < R * C; i++) {
+        const T factor = R == 1 || first_row + i / C < rows ? convert<T>(x[(first_row + i / C) * x_step]) : T{};
+        sums[i % C] = multiply_add(decode<T, CODED>(run.value(k * R * C + i), dictionary), factor, sums[i % C]);
+      }
+      const i64 label = i64(header.base) + run.column_past_base(k);
+      const i64 first_column = (popular ? popular[label] : label) * C;
+#pragma unroll
+      for (int c = 0; c < C; c++)
+        if (rank < ranks && first_column + c < columns) totals.add_to(first_column + c, scaled(sums[c], a));
     }
-    const i64 label = i64(header.base) + run.column_past_base(k);
-    const i64 first_column = (popular ? popular[label] : label) * C;
-#pragma unroll
-    for (int c = 0; c < C; c++)
-      if (rank < ranks && first_column + c < columns)
-        atomic_add(out + (first_column + c) * out_step, scaled(sums[c], a));
+    if (!CACHED) return;
   }
+  totals.flush();
 }

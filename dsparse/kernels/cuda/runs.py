@@ -9,6 +9,7 @@ from dsparse.kernels.compressed import Compressed, Shape, ceil_div, log2_ceil
 from dsparse.kernels.cuda import locality
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, scratch, step
 from dsparse.kernels.cuda.marks import mark_large
+from dsparse.kernels.cuda.sums import ColumnSums
 from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
@@ -19,7 +20,6 @@ _multiply = Kernel("runs.cu", "multiply_runs")
 _multiply_cached = Kernel("runs.cu", "multiply_runs", threads=1024)
 _finish_rows = Kernel("runs.cu", "finish_rows")
 _gather_popular = Kernel("runs.cu", "gather_popular")
-_add_transposed = Kernel("runs.cu", "add_runs_transposed")
 
 MOST_PLANES = 4
 _RUN_BYTES = 64
@@ -181,8 +181,12 @@ def multiply(matrix: Packed, part: Runs, x: Array, target: Target) -> None:
 def add_transposed(matrix: Packed, part: Runs, x: Array, target: Target) -> None:
     arguments, constants = _describe(matrix, part)
     ranks = ceil_div(matrix.shape[0], matrix.blocksize[0]) if part.rows is None else len(part.rows)
-    _add_transposed(
-        ctas_for(32 * len(part.headers)),
-        *(*arguments, part.popular, ranks, x, step(x), target.alpha, target.out, step(target.out)),
+    out, terms = target.out, part.values.size // matrix.blocksize[0]
+    sums = ColumnSums.plan(len(out), terms, out.itemsize)
+    sums.launch(
+        "runs.cu",
+        "add_runs_transposed",
+        ceil_div(32 * len(part.headers), sums.threads),
+        *(*arguments, part.popular, ranks, x, step(x), target.alpha, out, step(out)),
         **constants,
     )

@@ -1,5 +1,55 @@
-// What follows a sort: summing runs of duplicates, and dealing entries out to their columns.
-#include "threads.cuh"
+// Sorting the entries of each row, and summing those that then lie side by side.
+#include "tiles.cuh"
+
+// A stable merge sort of the rows in a tile, in place. A thread keeps its entries in registers, and
+// at each level finds their new places by a search of the neighbouring run in shared memory.
+template <class Offset, class Index, class Value, int TILE>
+KERNEL sort_tiles(const Offset* __restrict__ indptr, const i64* __restrict__ cuts, Index* indices, Value* data) {
+  constexpr int ITEMS = TILE / THREADS;
+  __shared__ Index sorted[ITEMS * THREADS];
+  const Tile tile(cuts, blockIdx.x);
+  const int size = tile.blocks();
+  prefetch_tile(indices + tile.begin, size), prefetch_tile(data + tile.begin, size);
+  const u32* rows = list_rows<TILE>(tile, indptr);
+
+  Index columns[ITEMS];
+  int starts[ITEMS], lengths[ITEMS] = {}, places[ITEMS], longest = 0;
+#pragma unroll
+  for (int j = 0; j < ITEMS; j++) {
+    const int i = j * THREADS + threadIdx.x;
+    if (i >= size) continue;
+    sorted[i] = columns[j] = indices[tile.begin + i];
+    starts[j] = larger<i64>(indptr[rows[i]] - tile.begin, 0), places[j] = i - starts[j];
+    lengths[j] = smaller<i64>(indptr[rows[i] + 1] - tile.begin, size) - starts[j];
+    longest = larger(longest, lengths[j]);
+  }
+
+  for (int width = 1; __syncthreads_or(width < longest); width *= 2) {
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++) {
+      if (width >= lengths[j]) continue;
+      const int is_right = (places[j] & width) != 0, other = (places[j] ^ width) & -width;
+      const int count = smaller(width, lengths[j] - other);
+      places[j] = (places[j] & ~width) + count_below(sorted + starts[j] + other, count, i64(columns[j]) + is_right);
+    }
+    __syncthreads();
+#pragma unroll
+    for (int j = 0; j < ITEMS; j++)
+      if (width < lengths[j]) sorted[starts[j] + places[j]] = columns[j];
+  }
+
+  Value values[ITEMS];
+#pragma unroll
+  for (int j = 0; j < ITEMS; j++)
+    if (lengths[j] > 1) values[j] = data[tile.begin + j * THREADS + threadIdx.x];
+  __syncthreads();
+#pragma unroll
+  for (int j = 0; j < ITEMS; j++) {
+    if (lengths[j] <= 1) continue;
+    indices[tile.begin + j * THREADS + threadIdx.x] = sorted[j * THREADS + threadIdx.x];
+    data[tile.begin + starts[j] + places[j]] = values[j];
+  }
+}
 
 // Shuffles move 32 bits or more.
 template <class T> INLINE auto widen(T value) {
@@ -7,43 +57,13 @@ template <class T> INLINE auto widen(T value) {
   else return value;
 }
 
-// One thread sums the values of one run, in their sorted order. Its warp helps with a long one.
-template <class Value>
-KERNEL sum_duplicates(const Value* __restrict__ values, const i64* __restrict__ order, i64 size,
-                      const i64* __restrict__ starts, i64 runs, Value* __restrict__ out) {
-  const i64 run = thread_in_grid();
-  const i64 start = run < runs ? starts[run] : size, stop = run + 1 < runs ? starts[run + 1] : size;
+// One thread sums the values of one run, in order. Its warp helps with a long one.
+template <class Value, class Index, class Offset>
+KERNEL sum_duplicates(const Value* __restrict__ data, const Index* __restrict__ indices,
+                      const Offset* __restrict__ starts, i64 runs, Value* __restrict__ out_data,
+                      Index* __restrict__ out_indices) {
+  const i64 run = thread_in_grid(), start = starts[smaller(run, runs)], stop = starts[smaller(run + 1, runs)];
   using Sum = decltype(widen(Value{}));
-  const Sum sum = sum_runs<Sum, 1>(start, stop - start, 1, [&](i64 k) { return widen(values[order[k]]); });
-  if (run < runs) out[run] = convert<Value>(sum);
-}
-
-// One thread an entry. counts[column + 1] becomes the number of entries in each column.
-template <class Index, class Offset>
-KERNEL count_entries(const Index* __restrict__ indices, i64 size, Offset* __restrict__ counts) {
-  const i64 i = thread_in_grid();
-  if (i < size) atomic_add(counts + indices[i] + 1, Offset(1));
-}
-
-// A batch of entries has been sorted by column. The first thread of each column's run (or with
-// AT_END, the last) moves that column's cursor, so that between the two launches the k-th sorted
-// entry belongs at cursors[its column] + k.
-template <class Index, class Offset, bool AT_END>
-KERNEL move_cursors(const Index* __restrict__ columns, i64 size, Offset* __restrict__ cursors) {
-  const i64 k = thread_in_grid(), neighbour = AT_END ? k + 1 : k - 1;
-  if (k >= size || (neighbour >= 0 && neighbour < size && columns[neighbour] == columns[k])) return;
-  cursors[columns[k]] += AT_END ? k + 1 : -k;
-}
-
-// One thread moves one entry of the batch that starts at entry `first`.
-template <class Value, class Offset, class Index, class Row>
-KERNEL deal_entries(const Value* __restrict__ data, const Offset* __restrict__ indptr, i64 rows,
-                    i64 first, const i64* __restrict__ order, const Index* __restrict__ columns,
-                    i64 size, const Offset* __restrict__ cursors, Value* __restrict__ out_data,
-                    Row* __restrict__ out_indices) {
-  const i64 k = thread_in_grid();
-  if (k >= size) return;
-  const i64 entry = first + order[k], place = cursors[columns[k]] + k;
-  out_data[place] = data[entry];
-  out_indices[place] = count_below(indptr + 1, Row(rows), entry + 1);
+  const Sum sum = sum_runs<Sum, 1>(start, stop - start, 1, [&](i64 k) { return widen(data[k]); });
+  if (run < runs) out_data[run] = convert<Value>(sum), out_indices[run] = indices[start];
 }

@@ -1,16 +1,57 @@
-"""Sparse times sparse, by CuPy's call to cuSPARSE."""
+"""Sparse times sparse: each term is written out, and then each row's are sorted and summed."""
 
-import cupyx.scipy.sparse
+import itertools
 
-from dsparse.kernels import cpu
-from dsparse.kernels.compressed import Compressed
+import cupy
+import numpy as np
+
+from dsparse.kernels.compressed import Compressed, stack_rows
+from dsparse.kernels.cuda.launch import Kernel
+from dsparse.kernels.cuda.sorting import SHORT_ROW, sort_rows, sum_duplicates
+from dsparse.kernels.cuda.tiles import on_tiles
+from dsparse.kernels.devices import Array
+
+_write_terms = Kernel("rows.cu", "write_terms")
+
+# The terms of a band of rows, which bounds the scratch memory.
+BAND_TERMS = 2**27
 
 
 def spgemm(first: Compressed, second: Compressed) -> Compressed:
-    """Synchronises. Integers and 64-bit indices, which CuPy lacks, go through the host."""
+    """Synchronises."""
+    before = cupy.zeros(first.nblocks + 1, "i8")
+    cupy.cumsum(cupy.diff(second.indptr).take(first.indices), dtype="i8", out=before[1:])
+    terms, rows = int(before[-1]), first.shape[0]
+    if terms > SHORT_ROW * rows and _suits_cupy(first, second):
+        return _with_cupy(first, second)
+    if terms <= BAND_TERMS:
+        return _multiply_band(first, before, second)
+    cuts = cupy.searchsorted(before.take(first.indptr), cupy.arange(0, terms, BAND_TERMS))
+    bands = []
+    for start, stop in itertools.pairwise(np.unique([*cuts.get(), rows]).tolist()):
+        own = before[int(first.indptr[start]) : int(first.indptr[stop]) + 1]
+        bands.append(_multiply_band(first.slice_rows(start, stop), own - own[0], second))
+    return stack_rows(bands)
+
+
+def _multiply_band(first: Compressed, before: Array, second: Compressed) -> Compressed:
+    """`before` counts the terms of the entries of `first` that come before each."""
+    terms, indptr = int(before[-1]), before.take(first.indptr)
+    data, indices = cupy.empty(terms, first.dtype), cupy.empty(terms, second.indices.dtype)
+    on_tiles(_write_terms, before, terms, first.data, first.indices, *second.buffers, data, indices)
+    sort_rows(data, indices, indptr)
+    return sum_duplicates(data, indices, indptr, (first.shape[0], second.shape[1]))
+
+
+def _suits_cupy(first: Compressed, second: Compressed) -> bool:
     buffers = first.indices, first.indptr, second.indices, second.indptr
-    if first.dtype.kind in "iu" or any(buffer.dtype != "i4" for buffer in buffers):
-        return cpu.spgemm(first.to_device("cpu"), second.to_device("cpu")).to_device("cuda")
+    return first.dtype.kind in "fc" and all(buffer.dtype == "i4" for buffer in buffers)
+
+
+def _with_cupy(first: Compressed, second: Compressed) -> Compressed:
+    """cuSPARSE is quicker where the rows are too long to sort in shared memory."""
+    import cupyx.scipy.sparse
+
     left, right = (
         cupyx.scipy.sparse.csr_matrix((own.data.reshape(-1), own.indices, own.indptr), own.shape)
         for own in (first, second)

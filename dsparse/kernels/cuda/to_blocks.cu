@@ -42,12 +42,18 @@ KERNEL mark_leaders(const Index* __restrict__ indices, const Offset* __restrict_
     const bool has_twin = (twin < start) & (Unsigned(indices[twin]) / C == block_column);
     may_lead |= u32(!(follows | has_twin)) << pass;
   }
+  // Each thread searches for its own candidates, so that a warp waits only for its busiest lane.
+  u32 leads = may_lead;
 #pragma unroll 1
-  for (int place = threadIdx.x; place - lane() < tile.blocks(); place += THREADS, may_lead >>= 1) {
-    bool leads = may_lead & 1 && place < tile.blocks();
-    if (leads && rows[place] % R != 0)
-      leads = !is_above<R, C>(indices, indptr, rows[place], Index(indices[tile.begin + place] / C));
-    const u32 marks = __ballot_sync(WHOLE_WARP, leads);
+  for (; may_lead; may_lead &= may_lead - 1) {
+    const int pass = __ffs(may_lead) - 1, place = pass * THREADS + threadIdx.x;
+    if (place >= tile.blocks() || (rows[place] % R != 0 &&
+        is_above<R, C>(indices, indptr, rows[place], Index(indices[tile.begin + place] / C))))
+      leads ^= 1u << pass;
+  }
+#pragma unroll 1
+  for (int place = threadIdx.x; place - lane() < tile.blocks(); place += THREADS, leads >>= 1) {
+    const u32 marks = __ballot_sync(WHOLE_WARP, leads & 1);
     if (lane() == 0) bits[u64(tile.begin + place) / 32] = marks;
   }
 }
@@ -78,15 +84,16 @@ KERNEL place_blocks(const u32* __restrict__ bits, const u16* __restrict__ before
   marks.for_each(words, find_place, [&](auto found, i64) { out_indices[found.value] = found.column; });
 }
 
-// Writes every value of the blocks once, zeros too. First a thread finds the entries of one line
-// (a row of a block), then it writes PACK values. If the blocks are FULL there is nothing to
-// search for, so the indices are hardly read, and the blocks' columns are written here.
+// First a thread finds the entries of one line (a row of a block), then it moves PACK values. The
+// zeros are written just before, and meet the values in the L2 cache. If the blocks are FULL there
+// is nothing to search for, so the indices are hardly read, and the blocks' columns are written here.
 template <class Value, class Index, class Offset, class BlockIndex, class BlockOffset, int R, int C,
           int PACK, int LINES, bool FULL>
 KERNEL fill_blocks(const Value* __restrict__ data, const Index* __restrict__ indices,
                    const Offset* __restrict__ indptr, i64 rows, const i64* __restrict__ cuts,
                    Value* __restrict__ out_data, BlockIndex* out_indices,
                    const BlockOffset* __restrict__ out_indptr) {
+  using Unsigned = typename Bits<sizeof(Index)>::type;
   constexpr int IN_FLIGHT = 4;
   __shared__ Offset firsts[LINES];
   __shared__ int counts[FULL ? 1 : LINES];
@@ -112,32 +119,27 @@ KERNEL fill_blocks(const Value* __restrict__ data, const Index* __restrict__ ind
         counts[line] = count_below_likely_all(indices + first, int(smaller<i64>(stop - first, C)), column + C);
       }
     }
-    __syncthreads();
-
     const u32 size = lines * C;
     Value* out = out_data + (tile.begin * R + done) * C;
+    if constexpr (!FULL)
+      for (u32 item = threadIdx.x; item < size; item += THREADS) out[item] = Value{};
+    __syncthreads();
+
     for (u32 next = threadIdx.x * PACK; next < size; next += IN_FLIGHT * THREADS * PACK) {
-      Pack<Value, PACK> values[IN_FLIGHT] = {};
+      Pack<Value, PACK> values[IN_FLIGHT];
+      u32 places[IN_FLIGHT];
 #pragma unroll
       for (int j = 0; j < IN_FLIGHT; j++) {
-        const u32 item = smaller<u32>(next + j * THREADS * PACK, size - PACK);
-        const u32 line = item / C, c = item % C;
-        const Offset first = firsts[line];
-        if constexpr (FULL) {
-          values[j] = *as_pack<PACK>(data + first + c);
-        } else {
-          int at = c;
-          if (counts[line] < C) {
-            const i64 column = i64(out_indices[tile.begin + (done + line) / R]) * C + c;
-            at = count_below_likely_all(indices + first, smaller<int>(counts[line], c), column);
-            if (at == counts[line] || indices[first + at] != column) continue;
-          }
-          values[j].at[0] = data[first + at];
-        }
+        const u32 item = next + j * THREADS * PACK, line = smaller(item, size - PACK) / C, c = item % C;
+        const bool is_stored = item < size && (FULL || c < counts[line]);
+        const Offset entry = is_stored ? firsts[line] + c : 0;
+        values[j] = *as_pack<PACK>(data + entry);
+        const u32 place = FULL ? item : line * C + u32(Unsigned(indices[entry]) % C);
+        places[j] = is_stored ? place : size;
       }
 #pragma unroll
       for (int j = 0; j < IN_FLIGHT; j++)
-        if (next + j * THREADS * PACK < size) store_pack(out + next + j * THREADS * PACK, values[j]);
+        if (places[j] < size) store_pack(out + places[j], values[j]);
     }
     if (FULL && done == 0)
       for (int block = threadIdx.x; block < tile.blocks(); block += THREADS)

@@ -2,15 +2,14 @@
 
 from dsparse.kernels.compressed import Compressed, log2_ceil
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.sums import ColumnSums
 from dsparse.kernels.cuda.target import Target
-from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.cuda.tiles import kept_tiles
 from dsparse.kernels.devices import Array
 
 _scale = Kernel("transposed.cu", "scale")
-_add_transposed = Kernel("transposed.cu", "add_transposed")
 
-_TILE_COLUMNS = 8 * THREADS
+_COLUMNS_A_THREAD = 8
 
 
 def _with_steps(array: Array) -> tuple[Array, int, int]:
@@ -29,17 +28,18 @@ def scale(target: Target) -> None:
 
 
 def multiply(matrix: Compressed, x: Array, target: Target) -> None:
-    blocks_a_tile = max(1, _TILE_COLUMNS // matrix.blocksize[1])
+    (height, block_width), out = matrix.blocksize, target.out
+    width, terms = out.size // len(out), matrix.nblocks * block_width
+    sums = ColumnSums.plan(len(out), terms, out.itemsize) if width == 1 else ColumnSums()
+    blocks_a_tile = max(1, _COLUMNS_A_THREAD * sums.threads // block_width)
     tiles, cuts = kept_tiles(matrix, blocks_a_tile)
-    width = target.out.size // len(target.out)
     scale(target)
-    _add_transposed(
-        tiles,
-        *(*matrix.buffers, *matrix.shape, cuts),
-        *(*_with_steps(x), width, target.alpha, *_with_steps(target.out)),
-        R=matrix.blocksize[0],
-        C=matrix.blocksize[1],
+    sums.launch(
+        *("transposed.cu", "add_transposed", tiles, *matrix.buffers, *matrix.shape, cuts, tiles),
+        *(*_with_steps(x), width, target.alpha, *_with_steps(out)),
+        R=height,
+        C=block_width,
         TEAM=min(32, 1 << log2_ceil(width)),
         TILE=blocks_a_tile,
-        ACROSS=matrix.is_scalar and width == 1,
+        ACROSS=matrix.is_scalar and width == 1 and not sums.cached,
     )

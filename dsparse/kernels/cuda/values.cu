@@ -14,6 +14,16 @@ KERNEL add_arrays(const T* __restrict__ first, const T* __restrict__ second, T* 
   for_each_item<ITEMS>(size, [&](i64 i) { out[i] = add(first[i], second[i]); });
 }
 
+// The places are distinct. One thread an element, of rows of `width`.
+template <class T, class Index>
+KERNEL add_at(const T* __restrict__ terms, i64 size, i64 width, const Index* __restrict__ places,
+              STRIDED T* __restrict__ out, i64 out_step, i64 out_column_step) {
+  for_each_item<1>(size, [&](i64 i) {
+    T* const sum = out + (width == 1 ? places[i] * out_step : places[i / width] * out_step + i % width * out_column_step);
+    *sum = add(*sum, terms[i]);
+  });
+}
+
 // Adds two independent hashes of each (position, word) to sums[0] and sums[1].
 template <class Word, int ITEMS>
 KERNEL digest(const Word* __restrict__ words, i64 size, u64* __restrict__ sums) {

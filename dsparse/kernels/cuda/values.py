@@ -1,17 +1,19 @@
 """Operations on values alone, whatever their places."""
 
+import math
 import warnings
 
 import cupy
 from numpy.exceptions import ComplexWarning
 
 from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
 _cast = Kernel("values.cu", "cast")
 _add_arrays = Kernel("values.cu", "add_arrays")
+_add_at = Kernel("values.cu", "add_at")
 _digest = Kernel("values.cu", "digest")
 
 
@@ -32,6 +34,11 @@ def add(first: Array, second: Array) -> Array:
     out, terms = cupy.empty(first.shape, first.dtype), map(cupy.ascontiguousarray, (first, second))
     _add_arrays(ctas_for(out.size), *terms, out, out.size, ITEMS=1)
     return out
+
+
+def add_at(terms: Array, places: Array, out: Array) -> None:
+    source = cupy.ascontiguousarray(terms), terms.size, math.prod(terms.shape[1:])
+    _add_at(ctas_for(terms.size), *source, places, out, step(out), step(out, -1))
 
 
 def digest(buffer: Array) -> bytes:

@@ -5,20 +5,40 @@
 // A fused complex product would leave a rounding error as its imaginary part.
 template <class S> INLINE S real_part(S a) { return convert<S>(convert<f64>(a)); }
 
-// first = a0 u0 + a1 u1 + a2 u2, and second = a3 u3 + a4 u4 + a5 u5, from the old values of both.
-// USED and NEGATED have a bit for each term, and a null factor or `against` is 1.
-// `square` and `dot` are of the second vector, which is only measured if it is null.
-template <class T, class S, int USED, int NEGATED, int IN_FLIGHT, bool SQUARE, bool DOT>
-KERNEL combine(T* first, const S* a0, const T* u0, const S* a1, const T* u1, const S* a2, const T* u2,
-               T* second, const S* a3, const T* u3, const S* a4, const T* u4, const S* a5, const T* u5,
-               const T* against, i64 size, S* square, S* dot, S* partials, u32* arrivals) {
-  const S* const scalars[] = {a0, a1, a2, a3, a4, a5};
+INLINE f64 quotient(f64 a, f64 b) { return a / b; }
+// Scaled first, so that the square of b cannot overflow or vanish.
+INLINE Complex<f64> quotient(Complex<f64> a, Complex<f64> b) {
+  const f64 scale = larger(fabs(b.re), fabs(b.im)), re = b.re / scale, im = b.im / scale;
+  const f64 bottom = (re * re + im * im) * scale;
+  return {(a.re * re + a.im * im) / bottom, (a.im * re - a.re * im) / bottom};
+}
+
+// A `Factor` of vectors.py.
+template <class S> INLINE S factor_of(const S* top, const S* bottom, bool is_rooted, bool is_stopped) {
+  const S above = top ? *top : convert<S>(1);
+  if (!bottom) return above;
+  const S below = is_rooted ? convert<S>(sqrt(convert<f64>(*bottom))) : *bottom;
+  return is_stopped || is_zero(below) ? S{} : quotient(above, below);
+}
+
+// first = a0/b0 u0 + a1/b1 u1 + a2/b2 u2, and second likewise of the terms 3 to 5, from the old
+// values of both. USED, NEGATED and ROOTED have a bit for each term, and a null `against` is 1.
+// `square` and `dot` are of the second vector, which is only measured if it is null. They may be
+// among the factors, since the CTA that writes them is the last to end.
+template <class T, class S, int USED, int NEGATED, int ROOTED, int IN_FLIGHT, bool SQUARE, bool DOT>
+KERNEL combine(T* first, const S* a0, const S* b0, const T* u0, const S* a1, const S* b1, const T* u1,
+               const S* a2, const S* b2, const T* u2, T* second, const S* a3, const S* b3, const T* u3,
+               const S* a4, const S* b4, const T* u4, const S* a5, const S* b5, const T* u5,
+               const S* gauge, f64 least, const T* against, i64 size, S* square, S* dot, S* partials,
+               u32* arrivals) {
+  const S *const tops[] = {a0, a1, a2, a3, a4, a5}, *const bottoms[] = {b0, b1, b2, b3, b4, b5};
   const T* const vectors[] = {u0, u1, u2, u3, u4, u5};
+  const bool is_stopped = gauge && convert<f64>(*gauge) <= least;
   T factors[6];
 #pragma unroll
   for (int k = 0; k < 6; k++) {
     if (!(USED >> k & 1)) continue;
-    factors[k] = scalars[k] ? convert<T>(*scalars[k]) : convert<T>(1);
+    factors[k] = convert<T>(factor_of(tops[k], bottoms[k], ROOTED >> k & 1, is_stopped));
     if (NEGATED >> k & 1) factors[k] = negate(factors[k]);
   }
 
@@ -101,25 +121,14 @@ KERNEL add_rows(const T* __restrict__ basis, i64 rows, const S* __restrict__ fac
   if (square) sum_ctas(sums, blockIdx.x, gridDim.x, partials, arrivals, [&](int, S total) { *square = real_part(total); });
 }
 
-INLINE f64 quotient(f64 a, f64 b) { return a / b; }
-// Scaled first, so that the square of b cannot overflow or vanish.
-INLINE Complex<f64> quotient(Complex<f64> a, Complex<f64> b) {
-  const f64 scale = larger(fabs(b.re), fabs(b.im)), re = b.re / scale, im = b.im / scale;
-  const f64 bottom = (re * re + im * im) * scale;
-  return {(a.re * re + a.im * im) / bottom, (a.im * re - a.re * im) / bottom};
-}
-
-// One thread.
+// One thread. `copy` may be null.
 template <class S>
-KERNEL append_row(const S* row, i64 width, S* ring, i64 rows, i64* count) {
+KERNEL append_row(const S* __restrict__ row, i64 width, S* __restrict__ ring, i64 rows, i64* count,
+                  S* __restrict__ copy) {
   if (threadIdx.x > 0) return;
   S* const target = ring + (*count)++ % rows * width;
-  for (int k = 0; k < width; k++) target[k] = row[k];
-}
-
-// One thread. `gauge` may be null.
-template <class S>
-KERNEL divide(const S* top, const S* bottom, const S* gauge, f64 least, S* out) {
-  if (threadIdx.x == 0)
-    *out = is_zero(*bottom) || (gauge && convert<f64>(*gauge) <= least) ? S{} : quotient(*top, *bottom);
+  for (int k = 0; k < width; k++) {
+    target[k] = row[k];
+    if (copy) copy[k] = row[k];
+  }
 }

@@ -1,19 +1,18 @@
 """`vectors.VectorBackend` on CUDA."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda import diagonals
+from dsparse.kernels.cuda import diagonals, products
 from dsparse.kernels.cuda.graphs import Recorder, own_stream
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute
 from dsparse.kernels.cuda.target import Target
 from dsparse.kernels.devices import Array
 from dsparse.kernels.packed import Form, Packed
-from dsparse.kernels.vectors import Sums, Term
+from dsparse.kernels.vectors import NEVER, Statements, Stop, Sums, Term
 
 __all__ = ["Recorder", "Vectors", "own_stream"]
 
@@ -21,7 +20,6 @@ _combine = Kernel("vectors.cu", "combine")
 _project = Kernel("vectors.cu", "project")
 _add_rows = Kernel("vectors.cu", "add_rows")
 _append_row = Kernel("vectors.cu", "append_row")
-_divide = Kernel("vectors.cu", "divide")
 
 _CTAS_PER_MULTIPROCESSOR = 4
 _BYTES_IN_FLIGHT = 128
@@ -47,23 +45,24 @@ class Vectors:
             self._scratch[key] = cupy.empty(size, key[0]), cupy.zeros(groups, "u4")
         return self._scratch[key]
 
-    def assign(self, statements: Sequence[tuple[Array, Sequence[Term]]], sums: Sums) -> None:
+    def assign(self, statements: Statements, sums: Sums, stop: Stop = NEVER) -> None:
         arguments: list[Any] = []
-        used = negated = 0
+        used = negated = rooted = 0
         for number, (out, terms) in enumerate([(None, ()), *statements][-2:]):
             arguments.append(out)
-            for place, term in enumerate(terms, 3 * number):
-                arguments += term.factor, term.vector
-                used, negated = used | 1 << place, negated | (term.sign < 0) << place
-            arguments += [None, None] * (3 - len(terms))
-        vector = statements[-1][1][0].vector
+            for place, (vector, (top, bottom, is_rooted), sign) in enumerate(terms, 3 * number):
+                arguments += top, bottom, vector
+                used, negated = used | 1 << place, negated | (sign < 0) << place
+                rooted |= is_rooted << place
+            arguments += [None] * 3 * (3 - len(terms))
         element_bytes = vector.itemsize * (used.bit_count() + (sums.dot is not None))
         _combine(
             self._ctas(len(vector)),
-            *(*arguments, sums.against, len(vector), sums.square, sums.dot),
+            *(*arguments, *stop, sums.against, len(vector), sums.square, sums.dot),
             *self._partials(vector),
             USED=used,
             NEGATED=negated,
+            ROOTED=rooted,
             IN_FLIGHT=max(1, min(8, _BYTES_IN_FLIGHT // element_bytes)),
             SQUARE=sums.square is not None,
             DOT=sums.dot is not None,
@@ -72,18 +71,20 @@ class Vectors:
     def measure(self, vector: Array, sums: Sums) -> None:
         self.assign([(None, [Term(vector)])], sums)
 
-    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array | None:
-        if not isinstance(matrix, Packed) or matrix.runs or not matrix.diagonals:
-            return None
-        out, number = cupy.empty_like(vector), vector.dtype.type
-        target = Target(out, number(1), number(0), out)
-        shares = cupy.empty(len(matrix.diagonals.values), dot.dtype)
-        diagonals.multiply(matrix, matrix.diagonals, False, vector, target, shares)
-        self.measure(shares, Sums(dot=dot))
+    def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array:
+        out, one, zero = cupy.empty_like(vector), vector.dtype.type(1), vector.dtype.type(0)
+        if isinstance(matrix, Packed) and matrix.diagonals and not matrix.runs:
+            shares = cupy.empty(len(matrix.diagonals.values), dot.dtype)
+            target = Target(out, one, zero, out)
+            diagonals.multiply(matrix, matrix.diagonals, False, vector, target, shares)
+            self.measure(shares, Sums(dot=dot))
+        else:
+            products.multiply(matrix, False, vector, None, one, zero, out.dtype, out)
+            self.measure(out, Sums(dot=dot, against=vector))
         return out
 
-    def append_row(self, row: Array, ring: Array, count: Array) -> None:
-        _append_row(1, row, len(row), ring, len(ring), count)
+    def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
+        _append_row(1, row, len(row), ring, len(ring), count, copy)
 
     def project(self, basis: Array, vector: Array, out: Array) -> None:
         rows = _rows_in_flight(basis)
@@ -104,8 +105,3 @@ class Vectors:
 
     def mix(self, factors: Array, basis: Array) -> Array:
         return factors @ basis
-
-    def divide(self, top: Array, bottom: Array, gauge: Array | None, least: float) -> Array:
-        out = cupy.empty(1, top.dtype)
-        _divide(1, top, bottom, gauge, np.float64(least), out)
-        return out
