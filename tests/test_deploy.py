@@ -24,6 +24,14 @@ def manifest(kind):
     return yaml.safe_load((DEPLOY / "kubernetes" / MANIFESTS[kind]).read_text())
 
 
+@pytest.mark.gpu
+def test_the_one_machine_recipe_runs_its_job():
+    command = [sys.executable, DEPLOY / "one_machine.py"]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert "partitions on cuda" in printed
+    assert float(printed.split()[-1]) < 1e-6
+
+
 def closed(schema):
     """Kubernetes would silently drop a field that it does not know."""
     if not isinstance(schema, dict):

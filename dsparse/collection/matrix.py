@@ -1,5 +1,6 @@
 """The lazy matrix."""
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from dsparse.collection import exchange, fetching, tasks, writing
 from dsparse.collection.cluster import default_npartitions
 from dsparse.collection.dense import as_dense, cut_at, to_host
 from dsparse.collection.partitioned import Partitioned, to_scipy
-from dsparse.collection.parts import Parts, dense_meta
+from dsparse.collection.parts import Parts, dense_meta, finish
 from dsparse.collection.plan import Plan
 from dsparse.collection.products import spmv
 from dsparse.collection.vector import SparseVector
@@ -201,10 +202,11 @@ class SparseArray(Partitioned, Matrix):
         widths = boundaries.lengths(column_bounds)
         # One lazy layer, so that a slice of a huge result costs only its own chunks.
         return da.blockwise(
-            pieces.densify,
+            functools.partial(finish, pieces.densify),
             "ij",
             *(bands.to_dense(boundaries.lengths(row_bounds), self.dtype, "cpu"), "i"),
             *(da.arange(len(widths), chunks=1), "j"),
+            token="densify",
             width=widths[0],
             order=order,
             adjust_chunks={"j": widths},

@@ -43,10 +43,16 @@ def _alias(value: Any) -> Any:
     return value
 
 
-def _finish(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+def _is_on_gpu(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_on_gpu, value))
+    return device_of(value) == "cuda" or getattr(value, "device", None) == "cuda"
+
+
+def finish(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
     """A task ends once its kernels have, since its result may be read on any stream."""
     result = function(*arguments, **keywords)
-    if device_of(result) == "cuda" or getattr(result, "device", None) == "cuda":
+    if _is_on_gpu(result):
         synchronize("cuda")
     return result
 
@@ -124,7 +130,7 @@ class Parts(DaskMethodsMixin):
         layer = {
             (name, index): Task(
                 (name, index),
-                _finish,
+                finish,
                 function,
                 *(link(item, depend, List) for item in call),
                 **shared,
