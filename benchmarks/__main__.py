@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchmarks import api, convert, prepared, scaling, solve, spmv
+from benchmarks import api, convert, prepared, scaling, solve, spmv, sweep
 from benchmarks.measure import Bench
 from dsparse.cli.common import whole_number
 from dsparse.kernels.devices import has_gpu
@@ -16,6 +16,7 @@ SUITES = {
     "convert": convert.run,
     "solve": solve.run,
     "api": api.run,
+    "sweep": sweep.run,
 }
 ENTRIES = {"tiny": 20_000, "small": 5_000_000, "large": 105_000_000}
 

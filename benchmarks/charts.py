@@ -14,7 +14,8 @@ def save(figure: Figure, path: Path) -> None:
 
 def ratios(results: dict[str, Any], path: Path) -> None:
     """A bar for each case and type."""
-    rows, several_groups = results["rows"], len(results["summary"]) > 1
+    rows = [row for row in results["rows"] if row["peers"]]
+    several_groups = len(results["summary"]) > 1
     labels = [f"{row['group']}: " * several_groups + row["case"] for row in rows]
     cases, dtypes = [*dict.fromkeys(labels)], [*dict.fromkeys(row["dtype"] for row in rows)]
     figure = Figure((7, 1.2 + 0.18 * len(cases) * len(dtypes)), layout="constrained")

@@ -203,10 +203,10 @@ def bsr_to_csr(A: SparseArray) -> Prepared:
     out = _blank(data.size, A.shape[0], A.dtype)
     source = _handle(), _ROW_BLOCKS, *A.storage.grid, _general(), data, indptr, indices
     target = _general(), out[0], out[2], out[1]
-    return [
-        _bind(f"{_letter(A)}gebsr2csr", *source, *A.blocksize, *target),
-        _bind(f"{_letter(A)}bsr2csr", *source, A.blocksize[0], *target),
-    ], out
+    calls = [_bind(f"{_letter(A)}gebsr2csr", *source, *A.blocksize, *target)]
+    if A.blocksize[0] == A.blocksize[1]:
+        calls.append(_bind(f"{_letter(A)}bsr2csr", *source, A.blocksize[0], *target))
+    return calls, out
 
 
 def csr_to_bsr(A: SparseArray, side: int) -> Prepared:

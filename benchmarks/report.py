@@ -1,10 +1,11 @@
 """The table and the JSON."""
 
+import math
 import statistics
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-_LINE = "{:<34}{:<10}{:>10}{:>9}{:>7}{:>7}{:>9}{:>7}  {}"
+_LINE = "{:<38}{:<11}{:>10}{:>9}{:>7}{:>7}{:>9}{:>7}  {}"
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        """How many times faster than the best peer."""
-        return min(self.peers.values()) / self.seconds
+        """How many times faster than the best peer; NaN if there is none."""
+        return min(self.peers.values(), default=math.nan) / self.seconds
 
 
 class Report:
@@ -36,13 +37,13 @@ class Report:
         print(", ".join(f"{name} {value}" for name, value in machine.items()))
         print(f"measured bandwidth {bandwidth / 1e9:,.0f} GB/s; times are medians, in us")
 
-    def _figures(self, row: Row) -> dict[str, float]:
+    def _figures(self, row: Row) -> dict[str, Any]:
         rate = row.moved / row.seconds
         return {
             "gflops": row.flops / row.seconds / 1e9,
             "gb_per_s": rate / 1e9,
             "bandwidth_share": rate / self.bandwidth,
-            "ratio": row.ratio,
+            "ratio": row.ratio if row.peers else None,
         }
 
     def add(self, row: Row) -> None:
@@ -70,8 +71,8 @@ class Report:
         """Prints the summary, and returns all the results."""
         summary = {}
         print("\nratio to the best peer: geometric mean, least")
-        for group in dict.fromkeys(row.group for row in self.rows):
-            ratios = [row.ratio for row in self.rows if row.group == group]
+        for group in dict.fromkeys(row.group for row in self.rows if row.peers):
+            ratios = [row.ratio for row in self.rows if row.group == group and row.peers]
             summary[group] = {"mean": statistics.geometric_mean(ratios), "least": min(ratios)}
             print("{:<34}{mean:>8.2f}{least:>8.2f}".format(group, **summary[group]))
         rows = [asdict(row) | self._figures(row) for row in self.rows]

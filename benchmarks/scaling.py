@@ -21,7 +21,7 @@ from benchmarks import projection
 from benchmarks.measure import assert_close
 from benchmarks.workloads import cube_holding
 from dsparse.collection.cluster import local_cluster, resolve_device
-from dsparse.kernels.devices import Array, Device, has_gpu, synchronize
+from dsparse.kernels.devices import Array, Device, has_gpu
 from dsparse.resident.transport import Transport
 
 # For each size: a worker's entries, the timed runs, and the steps of a resident loop.
@@ -79,8 +79,8 @@ def _unchanged(part: Any, salt: int) -> Any:
 class _Run:
     """The operations on one matrix. Each yields its name and time, and checks its result."""
 
-    def __init__(self, client: Client, A: ds.SparseArray, size: str, transport: Transport) -> None:
-        self._client, self._transport = client, transport
+    def __init__(self, A: ds.SparseArray, size: str, transport: Transport) -> None:
+        self._transport = transport
         _, self._runs, self._steps = _SIZES[size]
         self.A, self._salts = A.prepare(), itertools.count()
         self._x = self.A.place(da.random.default_rng(0).random(A.shape[1], chunks=A.chunks[:1]))
@@ -97,8 +97,6 @@ class _Run:
                 wait(fresh := self.A.place(operand.map_blocks(_unchanged, salt)))
             start = time.perf_counter()
             wait(result := operation(fresh).persist())
-            if self.A.device == "cuda":
-                self._client.run(synchronize, "cuda")
             times.append(time.perf_counter() - start)
         return statistics.median(times[1:]), result
 
@@ -139,9 +137,7 @@ class _Run:
         yield "to dense", seconds
 
 
-def _measure(
-    client: Client, device: Device, size: str, options: argparse.Namespace
-) -> Iterator[Row]:
+def _measure(device: Device, size: str, options: argparse.Namespace) -> Iterator[Row]:
     entries, counts = _entries(size, device), sorted(set(options.workers))
     for name in filter(options.only.search, _MATRICES):
         rates: dict[str, float] = {}
@@ -152,7 +148,7 @@ def _measure(
             total = entries * (count if mode == "weak" else counts[0])
             A = _MATRICES[name](total, npartitions=count, device=device).persist()
             A = A.repartition(count).persist() if name == "R-MAT" else A
-            run = _Run(client, A, size, options.transport)
+            run = _Run(A, size, options.transport)
             assert run.A.plan
             halo = 8 * sum(link.stretch.stop - link.stretch.start for link in run.A.plan.links)
             shares = A.parts.map(getattr, "nnz").gather()
@@ -182,7 +178,7 @@ def run(options: argparse.Namespace) -> dict[str, Any]:
         size, rows = options.size or ("large" if device == "cuda" else "small"), []
         print(f"measured on {device}; times are for one product or iteration, in us")
         print(_LINE.format(*(field.name.replace("seconds", "time") for field in fields(Row))))
-        for row in _measure(client, device, size, options):
+        for row in _measure(device, size, options):
             rows.append(row)
             numbers = f"{row.entries:,}", f"{row.seconds * 1e6:,.0f}", f"{row.efficiency:.0%}"
             loads = f"{row.halo_bytes:,}", f"{row.imbalance:.1%}"

@@ -17,17 +17,20 @@ from benchmarks.measure import assert_close, assert_equal
         ("solve", "other solvers"),
         ("convert", "dense to CSR and CSC"),
         ("api", "sparse products"),
+        ("sweep", "lazy, 2x5 blocks"),
     ],
 )
 def test_a_suite_gives_a_table_and_json(suite, group, tmp_path, capsys):
     outputs = ["--json", str(tmp_path / "out.json"), "--chart", str(tmp_path / "out.svg")]
+    outputs += ["--only", "(local|lazy|resident), (2x5|complex)|first"] * (suite == "sweep")
     main([suite, "--size", "tiny", "--device", "cpu", *outputs])
     assert "times as fast as the best peer" in (tmp_path / "out.svg").read_text()
     results = json.loads((tmp_path / "out.json").read_text())
     assert group in results["summary"]
     assert group in capsys.readouterr().out
     for row in results["rows"]:
-        assert row["ratio"] == pytest.approx(min(row["peers"].values()) / row["seconds"])
+        if row["peers"]:
+            assert row["ratio"] == pytest.approx(min(row["peers"].values()) / row["seconds"])
 
 
 def test_a_wrong_result_stops_a_benchmark():
