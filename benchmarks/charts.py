@@ -51,7 +51,7 @@ def scaling(results: dict[str, Any], path: Path) -> None:
         own, line, value = (
             (own, "operation", "efficiency")
             if own
-            else (projected, "transport", "projected_efficiency")
+            else (projected, "setting", "projected_efficiency")
         )
         names = [*dict.fromkeys(row[line] for row in (rows if line == "operation" else own))]
         for number, name in enumerate(names):

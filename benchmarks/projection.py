@@ -29,7 +29,7 @@ from dsparse.resident.communicator import Board, Communicator, Messages
 from dsparse.resident.rows import Route, Rows
 
 _GPUS, _GPUS_A_HOST, _STEPS = (1, 2, 4, 8, 16, 32, 64, 128, 256, 512), 8, 100
-_LINE = "{:<10}{:>6}{:>12}{:>13}{:>12}{:>12}"
+_LINE = "{:<7}{:<10}{:>6}{:>12}{:>13}{:>12}{:>12}"
 
 
 class Link(NamedTuple):
@@ -59,8 +59,16 @@ class _Unconnected(Communicator):
         yield
 
 
-def _middle_rows(comm: Communicator, entries: int) -> Rows:
-    recipe = recipes.poisson(cube_holding(entries * comm.size, 7))
+def _grid(domain: str, entries: int, count: int) -> tuple[int, ...]:
+    """Ranks hold slabs. So a cube's halos grow with it, and a bar's do not."""
+    if domain == "cube":
+        return cube_holding(entries * count, 7)
+    first, *others = cube_holding(entries, 7)
+    return first * count, *others
+
+
+def _middle_rows(comm: Communicator, grid: tuple[int, ...]) -> Rows:
+    recipe = recipes.poisson(grid)
     bounds = boundaries.even(recipe.shape[0], comm.size)
     own = start, stop = bounds[comm.rank : comm.rank + 2]
     part = local.SparseArray(recipe.build(start, stop, np.dtype("f8"), comm.device))
@@ -82,10 +90,10 @@ def timed_cg(comm: Communicator, A: Rows, b: Array, steps: int) -> tuple[float, 
         return seconds, run.history()[-1], comm.distributed(run.x * run.scale)
 
 
-def _time_share(device: Device, entries: int, count: int) -> tuple[int, float, float, int]:
+def _time_share(device: Device, grid: tuple[int, ...], count: int) -> tuple[int, float, float, int]:
     """A rank's rows, the seconds of its iteration and of its owned product, and its halo bytes."""
     with contextlib.closing(_Unconnected(device, Board(), count // 2, count)) as comm:
-        A = _middle_rows(comm, entries)
+        A = _middle_rows(comm, grid)
         b = comm.xp.random.default_rng(0).random(A.rows.stop - A.rows.start)
         owned = functools.partial(halo.multiply_owned, A.splits[0], b, None, 1, None, b.dtype)
         step = min(timed_cg(comm, A, b, _STEPS)[0] for _ in range(3))
@@ -112,22 +120,30 @@ def modelled(step: float, owned: float, halo_bytes: int, count: int, transport: 
 def run(device: Device, entries: int, measured_counts: Sequence[int]) -> list[dict[str, Any]]:
     """On the CPU it covers only the measured counts, as a check of the model."""
     counts, transports = (_GPUS, LINKS) if device == "cuda" else (measured_counts, ["host"])
-    shares, rows = [_time_share(device, entries, count) for count in counts], []
     print("\nPROJECTION of CG's weak scaling on the stencil; only the shares are measured")
-    print(_LINE.format("transport", "ranks", "share, us", "halo bytes", "time, us", "efficiency"))
-    for transport in transports:
-        rates = []
-        for count, (size, step, owned, halo_bytes) in zip(counts, shares, strict=True):
-            seconds = modelled(step, owned, halo_bytes, count, transport)
-            rates.append(size / seconds)
-            efficiency = rates[-1] / rates[0]
-            figures = f"{step * 1e6:,.0f}", f"{halo_bytes:,}", f"{seconds * 1e6:,.0f}"
-            print(_LINE.format(transport, count, *figures, f"{efficiency:.0%}"))
-            row = {
-                "transport": transport,
-                "workers": count,
-                "share_seconds": step,
-                "halo_bytes": halo_bytes,
-            }
-            rows.append(row | {"projected_seconds": seconds, "projected_efficiency": efficiency})
+    titles = "domain", "transport", "ranks", "share, us", "halo bytes", "time, us", "efficiency"
+    print(_LINE.format(*titles))
+    rows: list[dict[str, Any]] = []
+    for domain in "cube", "bar":
+        shares = [_time_share(device, _grid(domain, entries, count), count) for count in counts]
+        for transport in transports:
+            rows += _project(domain, transport, dict(zip(counts, shares, strict=True)))
     return rows
+
+
+def _project(domain: str, transport: str, shares: dict[int, Any]) -> Iterator[dict[str, Any]]:
+    rates = []
+    for count, (size, step, owned, halo_bytes) in shares.items():
+        seconds = modelled(step, owned, halo_bytes, count, transport)
+        rates.append(size / seconds)
+        efficiency = rates[-1] / rates[0]
+        figures = f"{step * 1e6:,.0f}", f"{halo_bytes:,}", f"{seconds * 1e6:,.0f}"
+        print(_LINE.format(domain, transport, count, *figures, f"{efficiency:.0%}"))
+        yield {
+            "setting": f"{domain}, {transport}",
+            "workers": count,
+            "share_seconds": step,
+            "halo_bytes": halo_bytes,
+            "projected_seconds": seconds,
+            "projected_efficiency": efficiency,
+        }

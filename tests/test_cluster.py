@@ -77,6 +77,12 @@ def test_triplets_are_shuffled_and_partial_dot_products_added(cluster_device):
     assert_eq(ds.asarray(DENSE[0], npartitions=5, device=cluster_device) @ X, DENSE[0] @ X)
 
 
+def test_one_row_partitions_are_summed(cluster_device):
+    A = ds.asarray([[1, 0], [2, 3]], chunks=1, device=cluster_device)
+    for axis, expected in (None, 6), (0, [3, 3]), (1, [1, 5]):
+        assert_eq(A.sum(axis), expected)
+
+
 def test_more_partitions_and_workers_than_rows(cluster_device):
     A = ds.asarray([[1], [2], [3]], npartitions=4, device=cluster_device)
     assert_eq(A.prepare() @ [2], [2, 4, 6])

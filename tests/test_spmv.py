@@ -159,6 +159,11 @@ def test_a_lazy_scalar_can_scale_a_product(device):
     assert_eq(ds.spmv(A, X, alpha=da.ones(3, chunks=1).sum()), 3 * DENSE @ X)
 
 
+def test_x_may_be_a_column_of_a_row_major_array(way):
+    table = namespace(way.device).asarray([[1, 99], [2, 99]])
+    assert_eq(way.asarray([[1, 2], [0, 3]]) @ table[:, 0], [5, 6])
+
+
 def test_a_stored_zero_times_inf_is_nan_and_padding_is_not(way):
     x = np.array([np.inf, 1, 1])
     for A in both(way.asarray(np.diag([1.0, 1, 1]), blocksize=2)):
