@@ -84,6 +84,11 @@ def test_threads_and_streams_share_a_matrix(cupy):
             assert_eq(results, np.tile(alpha * DENSE @ X, (50, 1)))
 
 
+def test_cupy_gets_indices_past_32_bits(cupy):
+    S = ds.local.from_csr([7.0], [2**33], [0, 1], (1, 2**33 + 1), device="cuda").to_cupy()
+    assert S.indices.tolist() == ds.local.asarray(S).buffers()[1].tolist() == [2**33]
+
+
 def test_the_cpu_is_never_a_quiet_fallback(cupy):
     for A in (ds.local.asarray(DENSE), ds.asarray(DENSE, device="cpu")):
         with pytest.raises(TypeError, match="x is on the GPU"):

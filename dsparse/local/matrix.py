@@ -205,8 +205,7 @@ class SparseArray(Matrix):
         import cupyx.scipy.sparse
 
         scalars = SparseArray(structure.reblock(source.storage, (1, 1)))
-        buffers = scalars.buffers(index_dtype=np.int32, indptr_dtype=np.int32)
-        result = cupyx.scipy.sparse.csr_matrix(buffers, scalars.shape, copy=copy)
+        result = cupyx.scipy.sparse.csr_matrix(scalars.buffers(), scalars.shape, copy=copy)
         return result.T if self.is_transposed else result
 
     @property

@@ -22,7 +22,7 @@ def spgemm(first: Compressed, second: Compressed) -> Compressed:
     before = cupy.zeros(first.nblocks + 1, "i8")
     cupy.cumsum(cupy.diff(second.indptr).take(first.indices), dtype="i8", out=before[1:])
     terms, rows = int(before[-1]), first.shape[0]
-    if terms > SHORT_ROW * rows and _suits_cupy(first, second):
+    if terms > SHORT_ROW * rows and first.dtype.kind in "fc":
         return _with_cupy(first, second)
     if terms <= BAND_TERMS:
         return _multiply_band(first, before, second)
@@ -41,11 +41,6 @@ def _multiply_band(first: Compressed, before: Array, second: Compressed) -> Comp
     on_tiles(_write_terms, before, terms, first.data, first.indices, *second.buffers, data, indices)
     sort_rows(data, indices, indptr)
     return sum_duplicates(data, indices, indptr, (first.shape[0], second.shape[1]))
-
-
-def _suits_cupy(first: Compressed, second: Compressed) -> bool:
-    buffers = first.indices, first.indptr, second.indices, second.indptr
-    return first.dtype.kind in "fc" and all(buffer.dtype == "i4" for buffer in buffers)
 
 
 def _with_cupy(first: Compressed, second: Compressed) -> Compressed:
