@@ -84,4 +84,6 @@ def _fingerprint(bench: Bench, result: Any) -> Array:
 
 
 def assert_agree(bench: Bench, ours: Any, theirs: Any) -> None:
-    assert_close(_fingerprint(bench, ours), _fingerprint(bench, theirs))
+    actual, expected = (_fingerprint(bench, result) for result in (ours, theirs))
+    is_single = getattr(ours, "dtype", None) in ("f4", "c8")
+    assert_close(actual.astype("c8") if is_single else actual, expected)

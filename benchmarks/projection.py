@@ -54,9 +54,23 @@ class _Unconnected(Communicator):
 
     @contextlib.contextmanager
     def _exchanging(self, sends: Messages, receives: Messages) -> Iterator[None]:
-        for _, array in receives:
-            array.fill(0)
+        with self._beside_the_product():
+            for _, array in receives:
+                array.fill(0)
         yield
+        if self.device == "cuda":
+            self.xp.cuda.get_current_stream().wait_event(self._side.record())
+
+    @functools.cached_property
+    def _side(self) -> Any:
+        return self.xp.cuda.Stream(non_blocking=True, priority=-1)
+
+    def _beside_the_product(self) -> contextlib.AbstractContextManager[Any]:
+        """On a stream of its own, as NCCL's messages are."""
+        if self.device == "cpu":
+            return contextlib.nullcontext()
+        self._side.wait_event(self.xp.cuda.get_current_stream().record())
+        return self._side
 
 
 def _grid(domain: str, entries: int, count: int) -> tuple[int, ...]:
@@ -106,10 +120,8 @@ def modelled(step: float, owned: float, halo_bytes: int, count: int, transport: 
     if count == 1:
         return step
     near, far = LINKS[transport]
-    rounds, far_rounds = (
-        math.ceil(math.log2(count)),
-        math.ceil(math.log2(max(1, count / _GPUS_A_HOST))),
-    )
+    rounds = math.ceil(math.log2(count))
+    far_rounds = math.ceil(math.log2(max(1, count / _GPUS_A_HOST)))
     sums = 2 * ((rounds - far_rounds) * near.latency + far_rounds * far.latency)
     link = far if far_rounds else near
     exchange = link.latency + halo_bytes / min(2, count - 1) / link.bandwidth

@@ -72,6 +72,17 @@ def _resident_products(comm: Any, A: Any, x: Array, steps: int) -> tuple[float, 
     return (time.perf_counter() - start) / steps, comm.distributed(y)
 
 
+def _resident_copies(comm: Any, A: Any, nbytes: int, steps: int) -> float:
+    """It moves as many bytes as a product, so its efficiency is what the memory allows."""
+    source, target = comm.xp.ones((2, nbytes // comm.size // 16))
+    float(comm.allreduce(target[0]))
+    start = time.perf_counter()
+    for _ in range(steps):
+        comm.xp.negative(source, out=target)
+    float(comm.allreduce(target[0]))
+    return (time.perf_counter() - start) / steps
+
+
 def _unchanged(part: Any, salt: int) -> Any:
     return part
 
@@ -109,6 +120,8 @@ class _Run:
         )
         assert_close(_fetch(y), self._expected)
         yield "SpMV, resident", seconds
+        arguments = self.A, self.A.nbytes + 2 * self._x.nbytes, self._steps
+        yield "memory copy", ds.spmd(_resident_copies, *arguments, transport=self._transport)
 
     def solve(self) -> Iterator[tuple[str, float]]:
         arguments = projection.timed_cg, self.A, self._x, self._steps

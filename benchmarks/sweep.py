@@ -146,8 +146,8 @@ def _compare(
     peers: dict[str, float] = {}
     try:
         start, expected = time.perf_counter(), theirs()
-    except (TypeError, ValueError, AttributeError, NotImplementedError):
-        pass  # the peer lacks this operation, or this format or type for it
+    except (TypeError, ValueError, AttributeError, RuntimeError):
+        pass  # the peer lacks this operation, or this format, type or size for it
     else:
         once = time.perf_counter() - start
         assert_agree(bench, result, expected)

@@ -58,7 +58,7 @@ def test_scaling_gives_each_operation_in_each_mode_and_labels_its_projection(tmp
         ]
     )
     rows = json.loads((tmp_path / "out.json").read_text())["rows"]
-    assert len(rows) == 3 * (7 + 6 + 6)
+    assert len(rows) == 3 * (8 + 7 + 7)
     assert all((row["halo_bytes"] > 0) == (row["workers"] > 1) for row in rows)
     assert max(row["imbalance"] for row in rows if row["matrix"] == "R-MAT") < 0.05
     assert "PROJECTION" in capsys.readouterr().out

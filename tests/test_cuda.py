@@ -28,7 +28,7 @@ def test_converting_and_fetching_on_a_non_blocking_stream(cupy, npartitions):
     with cupy.cuda.Stream(non_blocking=True):
         A = way.asarray(cupy.asarray(DENSE) + 0).tobsr(3).tocsr().compress()
         assert_eq(A, DENSE)
-        assert_eq(A.toarray(), DENSE)
+        assert_eq(ds.to_host(A.toarray()), DENSE)
         assert_eq(ds.to_host(A @ (cupy.asarray(X) + 0)), DENSE @ X)
 
 

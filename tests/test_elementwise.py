@@ -196,9 +196,7 @@ def test_a_partition_fetches_only_the_rows_that_it_needs(monkeypatch, blind_pair
 
     monkeypatch.setattr(fetching, "MOST_BLIND_PAIRS", blind_pairs)
     monkeypatch.setattr(fetch, "take_rows", take_and_count)
-    A, dense = (
-        ds.gallery.poisson((60,), chunks=10, device="cpu"),
-        ds.local.gallery.poisson((60,)).toarray(),
-    )
+    A = ds.gallery.poisson((60,), chunks=10, device="cpu")
+    dense = ds.local.gallery.poisson((60,)).toarray()
     np.testing.assert_array_equal((A @ A).compute().toarray(), dense @ dense)
     assert (sum(fetched), len(fetched)) == (70, 36 if blind_pairs else 16)

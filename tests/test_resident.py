@@ -249,10 +249,8 @@ def test_many_solves_leave_nothing_behind(trio):
         trio.client.submit(int, pure=False).result()  # by now the results have been released
         return np.array([*trio.client.run(holdings).values()])
 
-    A, on_gpu = (
-        ds.gallery.poisson((30,), npartitions=3, device=trio.device).prepare(),
-        trio.device == "cuda",
-    )
+    A = ds.gallery.poisson((30,), npartitions=3, device=trio.device).prepare()
+    on_gpu = trio.device == "cuda"
     b = A.place(np.ones(30))
     before, after = after_solves(3), after_solves(40)
     assert (after - before <= [0, 2, 0, 3, 4096]).all(), after - before

@@ -190,10 +190,8 @@ def test_operands_may_be_strided_or_unaligned(way, form):
 
 @each_format
 def test_out_may_be_dirty_or_strided_or_y_itself(device, form):
-    A, table = (
-        ds.local.asarray(DENSE, device=device, **form),
-        namespace(device).full((23, 2), np.nan),
-    )
+    A = ds.local.asarray(DENSE, device=device, **form)
+    table = namespace(device).full((23, 2), np.nan)
     out = table[:, 0]
     assert ds.local.spmv(A, X, out=out) is out
     ds.local.spmv(A, X, table[:, 0], beta=2, out=out)

@@ -31,7 +31,7 @@ BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     **dict.fromkeys(
-        ("combine", "project", "add_rows", "append_row"),
+        ("combine", "project", "add_rows", "append_row", "add_at_and_dot"),
         lambda dtype: dtype.char in "fdFD",
     ),
     **dict.fromkeys(("find_extremes", "find_extreme"), lambda dtype: dtype.char in "iIlLfd"),

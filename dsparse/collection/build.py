@@ -180,10 +180,8 @@ def from_coo(
     data, row, col = (a if isinstance(a, da.Array) else checks.as_array(a) for a in given.values())
     for name, places in (("row", row), ("col", col)):
         checks.check_integers(places, name, len(checks.check_flat(data)), "as long as data")
-    dtype, target = (
-        value_dtype(data.dtype if dtype is None else dtype),
-        wanted_partitions(npartitions, chunks, shape[0], 1),
-    )
+    dtype = value_dtype(data.dtype if dtype is None else dtype)
+    target = wanted_partitions(npartitions, chunks, shape[0], 1)
     columns = (cut_at(array, lazy[0], device).refs() for array in (data, row, col))
     calls = [(*chunk, shape, base, first) for *chunk, first in zip(*columns, lazy[0], strict=False)]
     triplets = Parts.run(check_triplets, calls, dtype=dtype, device=device)

@@ -16,7 +16,7 @@ from dask.threaded import get as threaded_get
 from distributed import Future
 
 from dsparse.collection.cluster import current_client, preferring, workers
-from dsparse.kernels.devices import Device, device_of, has_gpu, namespace, synchronize
+from dsparse.kernels.devices import Device, has_gpu, namespace, synchronize
 from dsparse.kernels.dtypes import DType
 
 # More than this goes straight to the workers. In a graph it would stay on the scheduler for good.
@@ -46,7 +46,7 @@ def _alias(value: Any) -> Any:
 def _is_on_gpu(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_on_gpu, value))
-    return device_of(value) == "cuda" or getattr(value, "device", None) == "cuda"
+    return type(value).__module__.startswith("cupy") or getattr(value, "device", None) == "cuda"
 
 
 def finish(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:

@@ -121,10 +121,8 @@ def read_mtx(
 
     The workers parse a plain file in ranges of bytes. One of them parses a compressed one.
     """
-    file, device = (
-        matrix_market.File.open(Location.of(path, storage_options)),
-        resolve_device(device),
-    )
+    file = matrix_market.File.open(Location.of(path, storage_options))
+    device = resolve_device(device)
     (rows, columns), size = file.shape, file.splittable_bytes
     dtype = value_dtype(file.dtype if dtype is None else dtype)
     nbytes = file.entries * (dtype.itemsize + 4)

@@ -45,10 +45,8 @@ class Draft:
         # SciPy wants one type for both.
         index = index_dtype(max(layout.blocks, *layout.shape))
         for name, shape in layout.array_shapes().items():
-            dtype, chunks = (
-                layout.dtype if name == "data" else index,
-                (self.chunk_length(name), *shape[1:]),
-            )
+            dtype = layout.dtype if name == "data" else index
+            chunks = (self.chunk_length(name), *shape[1:])
             group.create_array(name, shape=shape, dtype=dtype, chunks=chunks)
 
     def write(self, values: Array, name: str, start: int) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from dsparse.kernels import cpu, structure
 from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed, Shape, empty
-from dsparse.kernels.devices import Array
-from dsparse.kernels.dtypes import DType, is_half
+from dsparse.kernels.devices import Array, device_of
+from dsparse.kernels.dtypes import DType, is_half, without_halves
 
 _LOGICAL = np.logical_and, np.logical_or, np.logical_xor
 
@@ -61,9 +61,12 @@ def at_entries(matrix: Compressed, dense: Array) -> Array:
     by_row, by_column = (size != 1 for size in dense.shape)
     if not (by_row or by_column):
         return dense[None]
-    if matrix.is_scalar and by_row != by_column:
+    if by_row != by_column:
         places = structure.block_rows(matrix) if by_row else matrix.indices
-        return dense.reshape(-1).take(places).reshape(-1, 1, 1)
+        line, extra = dense.reshape(-1), matrix.overhang[by_column]
+        line = matrix.xp.concatenate([line, matrix.xp.ones(extra, line.dtype)]) if extra else line
+        sides = (matrix.blocksize[0], 1) if by_row else (1, matrix.blocksize[1])
+        return line.reshape(-1, *sides).take(places, axis=0)
     rows, columns = structure.coordinates(
         structure.block_rows(matrix), matrix.indices, *matrix.blocksize
     )
@@ -79,8 +82,11 @@ def with_dense(matrix: Compressed, ufunc: np.ufunc, dtype: DType, dense: Array) 
 
 def _is_finite(values: Array) -> bool:
     """It may wrongly say no, but is quicker than a test of each."""
+    if values.dtype.kind in "biu":
+        return True
     with np.errstate(all="ignore"):
-        return not is_half(values.dtype) and bool(np.isfinite(values.sum().item()))
+        total = backend(device_of(values)).total(values, without_halves(values.dtype), False)
+    return bool(np.isfinite(total.item()))
 
 
 def with_sparse(first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed) -> Compressed:

@@ -47,6 +47,9 @@ class Backend(Protocol):
     def add(self, first: Array, second: Array) -> Array:
         """The sum of two arrays of one shape and one type of 32 bits or more."""
 
+    def total(self, values: Array, dtype: DType, squared: bool) -> Array:
+        """The sum of contiguous values, or of their squared magnitudes, as one element."""
+
     def add_at(self, terms: Array, places: Array, out: Array) -> None:
         """``out[places] += terms``, for distinct places."""
 

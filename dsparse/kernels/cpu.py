@@ -145,6 +145,14 @@ def add(first: Array, second: Array) -> Array:
         return np.asarray(first + second)
 
 
+def total(values: Array, dtype: DType, squared: bool) -> Array:
+    if not squared:
+        return values.astype(without_halves(values.dtype), copy=False).sum(dtype=dtype).reshape(1)
+    starts, flat = range(0, values.size, BAND_VALUES), values.reshape(-1)
+    bands = (flat[start : start + BAND_VALUES].astype(dtype, copy=False) for start in starts)
+    return sum((np.vdot(band, band) for band in bands), np.zeros(1, dtype))
+
+
 def add_at(terms: Array, places: Array, out: Array) -> None:
     with np.errstate(all="ignore"):
         out[places] += terms

@@ -57,6 +57,10 @@ class Vectors:
         dot[0] = _vdot(vector, product)
         return product
 
+    def add_at(self, terms: Array, places: Array, out: Array, against: Array, dot: Array) -> None:
+        cpu.add_at(terms, places, out)
+        dot[0] += _vdot(against[places], terms)
+
     def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
         ring[count[0] % len(ring)] = row
         if copy is not None:

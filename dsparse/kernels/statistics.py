@@ -18,7 +18,6 @@ from dsparse.kernels.dtypes import DType, without_halves
 _CANCELLED = 1e-8
 # From this mean length on, NumPy's pairwise sums of rows are quicker than a product.
 _LONG_ROW = 16
-_GPU_BAND_VALUES = 2**26
 # For sums of squares in 32 bits.
 _SHORT_SUM, _SAFE_FROM_UNDERFLOW = 2**15, 1e-15
 
@@ -38,8 +37,7 @@ def _has_long_rows_on_cpu(matrix: Compressed, axis: int | None) -> bool:
 
 def total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
     if axis is None:
-        values = structure.cast(matrix.data, without_halves(matrix.dtype))
-        return values.sum(dtype=dtype).reshape(1)
+        return backend(matrix.device).total(matrix.data, dtype, False)
     if matrix.dtype == dtype and _has_long_rows_on_cpu(matrix, axis):
         return cpu.row_totals(matrix)
     one, zero = dtype.type(1), dtype.type(0)
@@ -65,13 +63,7 @@ def _squared(values: Array) -> Array:
 def square_total(matrix: Compressed, axis: int | None) -> Array:
     if axis is not None:
         return total(matrix.map_values(_squared), axis, np.dtype("f8"))
-    values, xp = matrix.data.reshape(-1), matrix.xp
-    length = cpu.BAND_VALUES if matrix.device == "cpu" else _GPU_BAND_VALUES
-    bands = (
-        structure.cast(values[first : first + length], widened(matrix.dtype))
-        for first in range(0, len(values), length)
-    )
-    return sum((xp.vdot(band, band).real for band in bands), xp.zeros(1))
+    return backend(matrix.device).total(matrix.data, widened(matrix.dtype), True).real
 
 
 def rounded_square_total(matrix: Compressed, axis: int | None) -> Array:

@@ -21,6 +21,14 @@ def block_rows(matrix: Compressed) -> Array:
     return backend(matrix.device).block_rows(matrix)
 
 
+def picks(entries: int, size: int, salt: int) -> Array:
+    """One entry from each of `size` equal stretches, so that no period of the data shows."""
+    size = min(size, entries)
+    jitter = np.random.default_rng(salt).random(size) if size < entries else 0.5
+    places = (np.arange(size) + jitter) * (entries / max(1, size))
+    return np.minimum(places, entries - 1).astype("i8")
+
+
 def count_stored(matrix: Compressed) -> int:
     """The stored values that lie inside the shape. Synchronises if blocks overhang it."""
     height, width = matrix.blocksize
@@ -71,10 +79,8 @@ def select(matrix: Compressed, deciding: Array, tol: float = 0) -> Compressed:
 
 def take(matrix: Compressed, blocks: Array, axis: int, size: int) -> Compressed:
     """Block rows or block columns, in any order, which make `size` rows or columns."""
-    kernels, shape = (
-        backend(matrix.device),
-        (size, matrix.shape[1]) if axis == 0 else (matrix.shape[0], size),
-    )
+    kernels = backend(matrix.device)
+    shape = (size, matrix.shape[1]) if axis == 0 else (matrix.shape[0], size)
     if not (len(blocks) and matrix.nblocks):
         return empty(shape, matrix.blocksize, matrix.dtype, matrix.device)
     pick = kernels.take_columns if axis else kernels.take_rows

@@ -79,6 +79,9 @@ class Vectors(Protocol):
     def multiply_and_dot(self, matrix: Form, vector: Array, dot: Array) -> Array:
         """``matrix @ vector``, and in `dot` its product with the vector."""
 
+    def add_at(self, terms: Array, places: Array, out: Array, against: Array, dot: Array) -> None:
+        """``out[places] += terms``, for distinct places. `dot` stays ``vdot(against, out)``."""
+
     def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
         """``ring[count % len(ring)] = copy[:] = row``, and then ``count += 1``."""
 

@@ -44,14 +44,14 @@ def prepared(A: AnyMatrix) -> AnyMatrix:
     return A.prepare()
 
 
-def split_vector(vector: Any, name: str, A: AnyMatrix, axis: int) -> spmd.Split | None:
+def split_vector(vector: Any, name: str, A: AnyMatrix, axis: int) -> spmd.SplitArray | None:
     """A checked vector, to be split like the rows (0) or the columns (1) of A."""
     if vector is None:
         return None
     array = as_dense(vector, name, A.device)
     array = array[:, 0] if array.shape == (A.shape[axis], 1) else array
     check_operand(array, name, (A.shape[axis],), A)
-    return spmd.Split(array, axis)
+    return spmd.SplitArray(array, axis)
 
 
 def own_range(A: Any, axis: int) -> range:
@@ -62,7 +62,7 @@ def own_range(A: Any, axis: int) -> range:
 
 def working_dtype(*operands: Any) -> DType:
     """The floating type that holds all the matrices and split arrays. The rest are skipped."""
-    arrays = [item.array if isinstance(item, spmd.Split) else item for item in operands]
+    arrays = [item.array if isinstance(item, spmd.SplitArray) else item for item in operands]
     return product_dtype(tuple(a.dtype for a in arrays if hasattr(a, "dtype")), "f", None)
 
 
@@ -98,7 +98,7 @@ def call(
         check_transport(transport, A.device)
 
         def place(argument: Any) -> Any:
-            if isinstance(argument, spmd.Split):
+            if isinstance(argument, spmd.SplitArray):
                 return on_device(argument.array, "a vector", A.device)
             return argument
 

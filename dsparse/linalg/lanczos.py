@@ -21,6 +21,8 @@ SCORES: dict[str, Callable[[Array], Array]] = {
 # The search for missed eigenvalues ends once the next is known to this share of its gap.
 _SETTLED = 1e-2
 _NOT_HERMITIAN = 1e-3
+# With fewer vectors beside the wanted ones, restarts take longer than the steps between them.
+_SPARE = 32
 
 
 class Settings(NamedTuple):
@@ -38,7 +40,9 @@ class Settings(NamedTuple):
     ) -> "Settings":
         if (k := check_count(k, "k", 1)) > size:
             raise ValueError(f"k must be at most {size} for this matrix, not {k}")
-        ncv = max(2 * k + 1, 20) if ncv is None else check_count(ncv, "ncv", min(k + 1, size))
+        ncv = (
+            max(2 * k + 1, k + _SPARE) if ncv is None else check_count(ncv, "ncv", min(k + 1, size))
+        )
         return Settings(
             *(size, k, check_choice(which, "which", tuple(SCORES)), min(size, max(ncv, k + 3))),
             maxiter=10 * size if maxiter is None else check_count(maxiter, "maxiter", 1),

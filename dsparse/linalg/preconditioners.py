@@ -13,7 +13,7 @@ from dsparse.linalg.calling import AnyMatrix, own_range
 from dsparse.linalg.space import Space
 from dsparse.local.checks import check_choice
 from dsparse.partition import bounds as boundaries
-from dsparse.resident.spmd import Split
+from dsparse.resident.spmd import SplitArray
 
 
 def _rows_of_diagonal_blocks(part: local.SparseArray, first_row: int) -> Array:
@@ -45,7 +45,7 @@ def arguments(M: Any, A: AnyMatrix) -> tuple[Any, ...]:
         return ()
     if isinstance(M, str):
         is_scalar = check_choice(M, "M", ("jacobi", "block_jacobi")) == "jacobi"
-        return Split(A.diagonal() if is_scalar else _diagonal_blocks(A), 0), A.is_transposed
+        return SplitArray(A.diagonal() if is_scalar else _diagonal_blocks(A), 0), A.is_transposed
     if type(M) is not type(A):
         raise TypeError(f'M must be "jacobi", "block_jacobi" or a matrix like A, not {type(M)}')
     if (M.shape, M.device) != (A.shape, A.device):

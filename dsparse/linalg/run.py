@@ -17,7 +17,7 @@ from dsparse.resident import checkpoints
 from dsparse.resident.checkpoints import CheckpointLost
 from dsparse.resident.communicator import Communicator
 from dsparse.resident.launch import WorkerLost
-from dsparse.resident.spmd import Split
+from dsparse.resident.spmd import SplitArray
 from dsparse.resident.transport import Transport
 
 CHECKPOINT_S = 5.0
@@ -99,15 +99,15 @@ def _job(
     x = space.zeros(len(own_range(A, 1))) if x is None else x
     run = Run(space, b, x, history, period)
     outcome = method(run, A, *arguments)
-    return comm.distributed(run.x * run.scale), outcome, run.iterations, run.history()
+    return comm.distributed(run.x * run.scale), outcome, run.iterations, np.array(run.history())
 
 
 def solve(
     solver: str,
     method: Callable[..., Outcome],
     A: AnyMatrix,
-    b: Split | None,
-    x0: Split | None,
+    b: SplitArray | None,
+    x0: SplitArray | None,
     *arguments: Any,
     check: bool,
     transport: Transport,
@@ -128,15 +128,16 @@ def solve(
             if (losses := losses + 1) > _MOST_LOSSES:
                 raise
             if error.checkpoint:
-                start, history = Split(error.checkpoint.x, 1), error.checkpoint.note
+                start, history = SplitArray(error.checkpoint.x, 1), error.checkpoint.note
             message = f"{error}; {solver} goes on from iteration {max(0, len(history) - 1)}"
             warnings.warn(message, stacklevel=3)
-    x, (converged, reason), iterations, history = result
-    solution = Solution(x, converged, iterations, np.array(history), reason)
+    x, (converged, reason), iterations, residuals = result
+    solution = Solution(x, converged, iterations, residuals, reason)
     if check and not converged:
         raise ConvergenceError(
-            f"{solver} stopped after {iterations} iterations, at a residual of {history[-1]:.3g}: "
-            f"{reason}. The last iterate is this error's solution.x; check=False returns it",
+            f"{solver} stopped after {iterations} iterations, at a residual of "
+            f"{residuals[-1]:.3g}: {reason}. The last iterate is this error's solution.x; "
+            "check=False returns it",
             solution,
         )
     return solution

@@ -66,10 +66,8 @@ def _job(comm: Communicator, A: Any, v0: Array, settings: Settings, dtype: DType
     del lanczos
 
     # The SVD of tall @ short.T. Dividing by the singular values would fail where one is zero.
-    long, triangle = (
-        Basis(space, settings.k, long_side, settings.seed),
-        space.zeros(*[settings.k] * 2),
-    )
+    long = Basis(space, settings.k, long_side, settings.seed)
+    triangle = space.zeros(*[settings.k] * 2)
     short = short[::-1].copy()
     for row, vector in enumerate(short):
         long.put(row, image := tall @ vector)

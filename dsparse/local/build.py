@@ -61,10 +61,8 @@ def _check_overhang(storage: Compressed) -> None:
 def _from_blocks(
     blocks: Array, indices: Array, indptr: Array, shape: Shape, base: int
 ) -> Compressed:
-    base, grid = (
-        checks.check_base(base),
-        block_grid(shape, checks.check_blocksize(blocks.shape[1:])),
-    )
+    base = checks.check_base(base)
+    grid = block_grid(shape, checks.check_blocksize(blocks.shape[1:]))
     checks.check_integers(indices, "indices", len(blocks), "as long as data")
     checks.check_integers(indptr, "indptr", grid[0] + 1, "one more than the compressed side")
     indptr = checks.check_indptr(indptr, len(blocks), base)

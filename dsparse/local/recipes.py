@@ -160,11 +160,9 @@ def _uniform_pattern(width: int, per_row: int, seed: int, rows: Array) -> tuple[
 
 
 def _scattered(shape: Shape, per_row: int, seed: int, rule: Callable[..., Array]) -> Recipe:
-    shape, per_row, seed = (
-        check_shape(shape),
-        check_count(per_row, "per_row"),
-        check_count(seed, "seed"),
-    )
+    shape = check_shape(shape)
+    per_row = check_count(per_row, "per_row")
+    seed = check_count(seed, "seed")
     pattern = functools.partial(_uniform_pattern, shape[1], per_row, seed)
     return Recipe(shape, per_row, pattern, functools.partial(rule, seed))
 

@@ -104,15 +104,6 @@ def sample_size(sources: int, targets: int) -> int:
     return max(2048, 256 * ceil_div(targets, sources))
 
 
-def picks(entries: int, size: int, salt: int) -> Array:
-    """One entry from each of `size` equal stretches, so that no period of the data shows."""
-    size = min(size, entries)
-    jitter = np.random.default_rng(salt).random(size) if size < entries else 0.5
-    return np.minimum((np.arange(size) + jitter) * (entries / max(1, size)), entries - 1).astype(
-        "i8"
-    )
-
-
 def balanced_by_samples(samples: Sequence[Sample], size: int, count: int, block: int) -> Bounds:
     """As `balanced`, to within what one sampled entry stands for."""
     samples = [sample for sample in samples if sample.entries]

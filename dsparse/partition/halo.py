@@ -119,11 +119,15 @@ def multiply_owned(
     return product.multiply(part.owned.form, False, factors, y, alpha, beta, dtype, out)
 
 
-def add_ghosts(part: Split, ghosts: Array, alpha: Any, out: Array) -> Array:
-    """Returns what it added to the ghost rows."""
-    terms = product.multiply(part.ghost.form, False, ghosts, None, alpha, None, out.dtype)
-    backend(part.device).add_at(terms, part.ghost_rows, out)
-    return terms
+def multiply_ghosts(part: Split, ghosts: Array, alpha: Any, dtype: DType) -> Array:
+    """What the ghost columns add to the ghost rows."""
+    return product.multiply(part.ghost.form, False, ghosts, None, alpha, None, dtype)
+
+
+def add_ghosts(part: Split, ghosts: Array, alpha: Any, out: Array) -> None:
+    if len(ghosts):
+        terms = multiply_ghosts(part, ghosts, alpha, out.dtype)
+        backend(part.device).add_at(terms, part.ghost_rows, out)
 
 
 def multiply(

@@ -11,7 +11,7 @@ from dsparse.kernels.compressed import Compressed, stack_rows
 from dsparse.kernels.devices import Array, Device, device_of, move, namespace
 from dsparse.local import SparseArray, SparseVector
 from dsparse.local.operands import on_device
-from dsparse.partition.bounds import Sample, picks
+from dsparse.partition.bounds import Sample
 
 
 def view_rows(part: SparseArray, start: int, stop: int) -> SparseArray:
@@ -34,7 +34,7 @@ def join_columns(parts: Sequence[SparseArray]) -> SparseArray:
 
 def sample_rows(part: SparseArray, first_row: int, size: int) -> Sample:
     storage = part.storage
-    chosen = picks(storage.nblocks, size, first_row).astype(storage.indptr.dtype)
+    chosen = structure.picks(storage.nblocks, size, first_row).astype(storage.indptr.dtype)
     rows = storage.xp.searchsorted(storage.indptr[1:], move(chosen, part.device), side="right")
     return Sample(move(rows, "cpu") + first_row // part.blocksize[0], storage.nblocks)
 
@@ -60,7 +60,7 @@ def join_vectors(parts: Sequence[SparseVector]) -> SparseVector:
 
 
 def sample_vector(part: SparseVector, first: int, size: int) -> Sample:
-    chosen = move(picks(part.nnz, size, first), part.device)
+    chosen = move(structure.picks(part.nnz, size, first), part.device)
     return Sample(move(part.row.storage.indices[chosen], "cpu").astype(np.int64) + first, part.nnz)
 
 

@@ -11,7 +11,7 @@ from dsparse.kernels.devices import Device, move, namespace
 from dsparse.kernels.dtypes import DType, index_dtype
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import SparseArray
-from dsparse.partition.bounds import Bounds, Sample, picks
+from dsparse.partition.bounds import Bounds, Sample
 
 
 def transposed_triplets(part: SparseArray, first_row: int, shape: Shape) -> Triplets:
@@ -26,7 +26,7 @@ def sample_triplets(triplets: Triplets, salt: int, size: int) -> Sample:
     rows = triplets.rows
     if not len(rows):
         return Sample(np.zeros(0, np.int64), 0)
-    chosen = move(picks(len(rows), size, salt), triplets.device)
+    chosen = move(structure.picks(len(rows), size, salt), triplets.device)
     return Sample(move(rows[chosen], "cpu"), len(rows), int(rows.min()), int(rows.max()))
 
 

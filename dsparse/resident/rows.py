@@ -147,9 +147,8 @@ class Rows:
         with self._fetching_ghosts([x]) as (ghosts,):
             product = kernels.multiply_and_dot(split.owned.form, x, dot)
         if len(ghosts):
-            terms, more = halo.add_ghosts(split, ghosts, 1, product), self.comm.xp.empty_like(dot)
-            kernels.measure(terms, Sums(dot=more, against=halo.pack(x, split.ghost_rows)))
-            dot += more
+            terms = halo.multiply_ghosts(split, ghosts, 1, product.dtype)
+            kernels.add_at(terms, split.ghost_rows, product, x, dot)
         return product
 
     @contextlib.contextmanager
@@ -173,8 +172,7 @@ class Rows:
                 for split, own, out in zip(self.splits, xs, outs, strict=True)
             ]
         for split, factors, out in zip(self.splits, ghosts, outs, strict=True):
-            if len(factors):
-                halo.add_ghosts(split, factors, 1, out)
+            halo.add_ghosts(split, factors, 1, out)
         return outs
 
     def _backwards(self, x: Array, outs: list[Array], dtype: DType) -> list[Array]:

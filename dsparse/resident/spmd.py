@@ -24,16 +24,16 @@ from dsparse.resident.transport import Transport, check_transport
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitArray:
     """A dense argument that is cut like one side of the first matrix."""
 
     array: Any
     axis: int
 
 
-def rows(array: Any) -> Split:
+def rows(array: Any) -> SplitArray:
     """Marks a dense argument of `spmd` to be split like the rows of the matrix."""
-    return Split(array, 0)
+    return SplitArray(array, 0)
 
 
 def spmd(fn: Callable[..., Any], *args: Any, transport: Transport = "auto") -> Any:
@@ -78,9 +78,9 @@ class _Arguments:
             raise TypeError("spmd needs a ds.SparseArray among its arguments, to place the ranks")
         first = matrices[min(matrices)]
         self.device: Device = first.device
-        self.args = [Split(a, 1) if isinstance(a, da.Array) else a for a in args]
+        self.args = [SplitArray(a, 1) if isinstance(a, da.Array) else a for a in args]
         self.dense = {
-            k: self._check(a, first) for k, a in enumerate(self.args) if isinstance(a, Split)
+            k: self._check(a, first) for k, a in enumerate(self.args) if isinstance(a, SplitArray)
         }
         self.plans = {k: _planned(A) for k, A in matrices.items()}
         self.plan, self.sides = self.plans[min(matrices)][0], _sides(*self.plans[min(matrices)])
@@ -93,7 +93,7 @@ class _Arguments:
                     f"but argument {k} is {A}; use repartition(chunks=...) or to_device()"
                 )
 
-    def _check(self, split: Split, matrix: SparseArray) -> Split:
+    def _check(self, split: SplitArray, matrix: SparseArray) -> SplitArray:
         array, length = as_dense(split.array, "an array", matrix.device), matrix.shape[split.axis]
         if array.ndim not in (1, 2) or len(array) != length:
             raise ValueError(
@@ -101,7 +101,7 @@ class _Arguments:
                 f"shape {matrix.shape} must have the shape ({length},) or ({length}, k), not "
                 f"{array.shape}; Dask arrays are split like the columns, unless in ds.rows()"
             )
-        return Split(array, split.axis)
+        return SplitArray(array, split.axis)
 
     def bind(
         self, fn: Callable[..., Any], shares: Bounds, fetch: Callable[[Parts], list[Any]]

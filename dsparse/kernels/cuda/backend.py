@@ -11,7 +11,7 @@ from dsparse.kernels.cuda.rows import align, block_rows, matches, take_columns, 
 from dsparse.kernels.cuda.sorting import assemble
 from dsparse.kernels.cuda.spgemm import spgemm
 from dsparse.kernels.cuda.spvv import spvv
-from dsparse.kernels.cuda.values import add, add_at, cast, conjugate, digest
+from dsparse.kernels.cuda.values import add, add_at, cast, conjugate, digest, total
 
 __all__ = [
     "add",
@@ -39,6 +39,7 @@ __all__ = [
     "to_blocks",
     "to_dense",
     "to_scalars",
+    "total",
     "transpose",
     "triplets_to_dense",
 ]

@@ -18,7 +18,7 @@ _multiply = Kernel("diagonals.cu", "multiply_diagonals")
 _multiply_transposed = Kernel("diagonals.cu", "multiply_diagonals_transposed")
 
 _MOST_DIAGONALS = 128
-_SAMPLE = 2**15
+_SAMPLE = 2**14
 # With this many rows, half as many threads still fill the GPU.
 LEAST_FOR_EIGHT_ROWS = 2**21
 _BYTES_IN_FLIGHT = 128
@@ -35,11 +35,11 @@ def _saves_bytes(matrix: Compressed, diagonals: int, strays: float) -> bool:
 def _choose_offsets(matrix: Compressed) -> Array | None:
     """The diagonals that are worth their padding, judged by a fixed sample of the entries."""
     size, entries = matrix.dtype.itemsize, matrix.nblocks
-    picks = np.sort(np.random.default_rng(0).integers(entries, size=_SAMPLE))
+    picks = structure.picks(entries, _SAMPLE, 0)
     sample = cupy.asarray(picks.astype(matrix.indptr.dtype))
     rows = cupy.searchsorted(matrix.indptr[1:], sample, side="right")
     offsets, hits = np.unique((matrix.indices[sample] - rows).get(), return_counts=True)
-    lengths = hits * (entries / _SAMPLE)
+    lengths = hits * (entries / len(picks))
     is_worth = lengths * (size + _STRAY_INDEX_BYTES) > matrix.shape[0] * size
     count = int(is_worth.sum())
     if 0 < count <= _MOST_DIAGONALS and _saves_bytes(matrix, count, lengths[~is_worth].sum()):

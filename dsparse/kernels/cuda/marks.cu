@@ -96,6 +96,22 @@ KERNEL count_marks(const u32* __restrict__ bits, i64 words, u16* __restrict__ be
   if (word == 0) totals[0] = 0;
 }
 
+// One CTA turns the totals into their prefix sums. A thread takes a stretch of them.
+KERNEL accumulate_totals(i64* totals, i64 size) {
+  __shared__ i64 warp_totals[WARPS];
+  const i64 each = (size + THREADS - 1) / THREADS, first = threadIdx.x * each, last = smaller(first + each, size);
+  i64 mine = 0;
+#pragma unroll 8
+  for (i64 i = first; i < last; i++) mine += totals[i];
+  i64 running = running_sum(mine);
+  if (lane() == 31) warp_totals[threadIdx.x / 32] = running;
+  __syncthreads();
+  for (u32 warp = 0; warp < threadIdx.x / 32; warp++) running += warp_totals[warp];
+  running -= mine;
+#pragma unroll 8
+  for (i64 i = first; i < last; i++) totals[i] = running += totals[i];
+}
+
 // out[i] is the rank of the item i * step or, given `items`, of items[min(i * step, last)].
 template <class Item, class Rank>
 KERNEL rank_items(const u32* __restrict__ bits, const u16* __restrict__ before_word,

@@ -13,6 +13,7 @@ from dsparse.kernels.dtypes import DType, threshold
 _mark_along_rows = Kernel("marks.cu", "mark_along_rows")
 _mark_along_columns = Kernel("marks.cu", "mark_along_columns")
 _count_marks = Kernel("marks.cu", "count_marks")
+_accumulate_totals = Kernel("marks.cu", "accumulate_totals", threads=1024)
 _rank_items = Kernel("marks.cu", "rank_items")
 
 
@@ -24,9 +25,10 @@ class Marks:
         # One word more, so that the place just past the last item has a rank too.
         self.groups = ctas_for(self.words + 1)
         before_word = cupy.empty(self.groups * THREADS, "u2")
-        totals = cupy.empty(self.groups + 1, "i8")
-        _count_marks(self.groups, bits, self.words, before_word, totals)
-        before_group = totals.cumsum()
+        before_group = cupy.empty(self.groups + 1, "i8")
+        _count_marks(self.groups, bits, self.words, before_word, before_group)
+        if self.groups > 1:
+            _accumulate_totals(1, before_group, len(before_group))
         self.arrays = bits, before_word, before_group
         self.total_on_device = before_group[-1]
 

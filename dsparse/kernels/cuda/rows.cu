@@ -43,6 +43,18 @@ INLINE Match find(const Index* indices, const Offset* indptr, i64 row, Index col
   return {place, place < stop && indices[place] == column};
 }
 
+// Each lane names a block to copy, or -1 for zeros, and its place, or -1 for none. The warp copies
+// them together, so that the values of a large block are coalesced.
+template <int BLOCK, class Value>
+INLINE void copy_blocks(const Value* __restrict__ data, i64 source, Value* __restrict__ out, i64 place) {
+#pragma unroll 4
+  for (int i = lane(); i < 32 * BLOCK; i += 32) {
+    const i64 from = BLOCK == 1 ? source : shuffle(source, i / BLOCK), to = BLOCK == 1 ? place : shuffle(place, i / BLOCK);
+    const Value value = from >= 0 && to >= 0 ? load_read_only(data + from * BLOCK + i % BLOCK) : Value{};
+    if (to >= 0) out[to * BLOCK + i % BLOCK] = value;
+  }
+}
+
 // The other matrix's blocks, or zeros, at the places of this one's.
 template <class Value, class Index, class Offset, class OtherOffset, int BLOCK, int TILE>
 KERNEL gather_matches(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
@@ -51,8 +63,7 @@ KERNEL gather_matches(const Offset* __restrict__ indptr, const i64* __restrict__
                       Value* __restrict__ out) {
   for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
     const Match other = find(other_indices, other_indptr, row, indices[block]);
-    for (int i = 0; is_own && i < BLOCK; i++)
-      out[block * BLOCK + i] = other.is_found ? other_data[other.place * BLOCK + i] : Value{};
+    copy_blocks<BLOCK>(other_data, other.is_found ? other.place : -1, out, is_own ? block : -1);
   });
 }
 
@@ -80,13 +91,14 @@ KERNEL spread_over_union(const Offset* __restrict__ indptr, const i64* __restric
                          Index* __restrict__ out_indices) {
   const Marks lone{bits, before_word, before_group};
   for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 row, bool is_own) {
-    if (!is_own || (!IS_FIRST && !(bits[block / 32] >> block % 32 & 1))) return;
-    const Match other = find(other_indices, other_indptr, row, indices[block]);
-    const i64 place = IS_FIRST ? block + lone.rank(other.place) : other.place + lone.rank(block);
-    out_indices[place] = indices[block];
-    for (int i = 0; i < BLOCK; i++) {
-      out[place * BLOCK + i] = data[block * BLOCK + i];
-      other_out[place * BLOCK + i] = other.is_found ? other_data[other.place * BLOCK + i] : OtherValue{};
+    i64 place = -1, match = -1;
+    if (is_own && (IS_FIRST || bits[block / 32] >> block % 32 & 1)) {
+      const Match other = find(other_indices, other_indptr, row, indices[block]);
+      place = IS_FIRST ? block + lone.rank(other.place) : other.place + lone.rank(block);
+      match = other.is_found ? other.place : -1;
+      out_indices[place] = indices[block];
     }
+    copy_blocks<BLOCK>(data, block, out, place);
+    copy_blocks<BLOCK>(other_data, match, other_out, place);
   });
 }

@@ -29,10 +29,8 @@ def take_rows(matrix: Compressed, rows: Array) -> Compressed:
     rows, indptr = cupy.ascontiguousarray(rows), cupy.zeros(len(rows) + 1, "i8")
     indptr[1:] = (matrix.indptr[1:][rows] - matrix.indptr[rows]).cumsum()
     entries = int(indptr[-1])
-    data, indices = (
-        cupy.empty((entries, 1, 1), matrix.dtype),
-        cupy.empty(entries, matrix.indices.dtype),
-    )
+    data = cupy.empty((entries, 1, 1), matrix.dtype)
+    indices = cupy.empty(entries, matrix.indices.dtype)
     on_tiles(_gather_rows, indptr, entries, *matrix.buffers, rows, data, indices)
     return Compressed(data, indices, indptr, (len(rows), matrix.shape[1]))
 
@@ -43,10 +41,8 @@ def take_columns(matrix: Compressed, columns: Array) -> Compressed:
         wanted = cupy.unique(columns)
         by_columns = transpose(take_columns(matrix, wanted))
         return transpose(take_rows(by_columns, cupy.searchsorted(wanted, columns)))
-    is_wanted, labels = (
-        cupy.zeros(matrix.shape[1], bool),
-        cupy.empty(matrix.shape[1], matrix.indices.dtype),
-    )
+    is_wanted = cupy.zeros(matrix.shape[1], bool)
+    labels = cupy.empty(matrix.shape[1], matrix.indices.dtype)
     is_wanted[columns], labels[columns] = True, cupy.arange(len(columns), dtype=labels.dtype)
     kept = select(matrix, is_wanted.take(matrix.indices), 0)
     return Compressed(

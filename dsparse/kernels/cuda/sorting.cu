@@ -5,15 +5,15 @@
 // at each level finds their new places by a search of the neighbouring run in shared memory.
 template <class Offset, class Index, class Value, int TILE>
 KERNEL sort_tiles(const Offset* __restrict__ indptr, const i64* __restrict__ cuts, Index* indices, Value* data) {
-  constexpr int ITEMS = TILE / THREADS;
+  constexpr int ITEMS = TILE / THREADS, TOGETHER = ITEMS < 4 ? ITEMS : 4;
   __shared__ Index sorted[ITEMS * THREADS];
   const Tile tile(cuts, blockIdx.x);
   const int size = tile.blocks();
   prefetch_tile(indices + tile.begin, size), prefetch_tile(data + tile.begin, size);
   const u32* rows = list_rows<TILE>(tile, indptr);
 
-  Index columns[ITEMS];
-  int starts[ITEMS], lengths[ITEMS] = {}, places[ITEMS], longest = 0;
+  Index columns[ITEMS] = {};
+  int starts[ITEMS] = {}, lengths[ITEMS] = {}, places[ITEMS] = {}, longest = 0;
 #pragma unroll
   for (int j = 0; j < ITEMS; j++) {
     const int i = j * THREADS + threadIdx.x;
@@ -26,11 +26,24 @@ KERNEL sort_tiles(const Offset* __restrict__ indptr, const i64* __restrict__ cut
 
   for (int width = 1; __syncthreads_or(width < longest); width *= 2) {
 #pragma unroll
-    for (int j = 0; j < ITEMS; j++) {
-      if (width >= lengths[j]) continue;
-      const int is_right = (places[j] & width) != 0, other = (places[j] ^ width) & -width;
-      const int count = smaller(width, lengths[j] - other);
-      places[j] = (places[j] & ~width) + count_below(sorted + starts[j] + other, count, i64(columns[j]) + is_right);
+    for (int first = 0; first < ITEMS; first += TOGETHER) {
+      // `below` moves up through the neighbouring run, by steps that every thread takes alike.
+      int below[TOGETHER], last[TOGETHER];
+      Index bound[TOGETHER];
+#pragma unroll
+      for (int k = 0, j = first; k < TOGETHER; k++, j++) {
+        const int other = (places[j] ^ width) & -width;
+        below[k] = starts[j] + other - 1, last[k] = starts[j] + smaller(other + width, lengths[j]) - 1;
+        bound[k] = columns[j] + ((places[j] & width) != 0);
+        places[j] = (places[j] & ~width) - below[k];
+      }
+      for (int step = width; step > 0; step /= 2) {
+#pragma unroll
+        for (int k = 0; k < TOGETHER; k++)
+          if ((below[k] + step <= last[k]) & (sorted[smaller(below[k] + step, TILE - 1)] < bound[k])) below[k] += step;
+      }
+#pragma unroll
+      for (int k = 0; k < TOGETHER; k++) places[first + k] += below[k];
     }
     __syncthreads();
 #pragma unroll

@@ -29,8 +29,9 @@ def cut_tiles(
 
 def on_tiles(kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int) -> None:
     """Launch a kernel that uses `for_each_block`, and so takes `indptr` and the cuts first."""
-    tiles, cuts = cut_tiles(indptr, blocks, _TILE)
-    kernel(tiles, indptr, cuts, *arguments, TILE=_TILE, **constants)
+    tile = _TILE if constants.get("BLOCK", 1) == 1 else THREADS
+    tiles, cuts = cut_tiles(indptr, blocks, tile)
+    kernel(tiles, indptr, cuts, *arguments, TILE=tile, **constants)
 
 
 def _cut_matrix(matrix: Compressed, step: int) -> tuple[int, Array]:

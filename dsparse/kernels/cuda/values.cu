@@ -1,5 +1,6 @@
 // Operations on a flat array of values, each of which is read once.
 #include "items.cuh"
+#include "reduce.cuh"
 
 // CuPy's own casts and sums would flush subnormal float32 values to zero.
 template <class From, class To, int ITEMS, bool CONJUGATE>
@@ -12,6 +13,23 @@ KERNEL cast(const From* __restrict__ values, To* __restrict__ out, i64 size) {
 template <class T, int ITEMS>
 KERNEL add_arrays(const T* __restrict__ first, const T* __restrict__ second, T* __restrict__ out, i64 size) {
   for_each_item<ITEMS>(size, [&](i64 i) { out[i] = add(first[i], second[i]); });
+}
+
+// The sum of the values, or of their squared magnitudes. A thread takes every grid-th.
+template <class Value, class T, bool SQUARED>
+KERNEL add_up(const Value* __restrict__ values, i64 size, T* partials, u32* arrivals, T* out) {
+  constexpr int IN_FLIGHT = sizeof(Value) > 8 ? 4 : 8;
+  const i64 grid = i64(gridDim.x) * THREADS;
+  T sums[1] = {};
+  for (i64 first = thread_in_grid(); first < size; first += IN_FLIGHT * grid) {
+    Value loaded[IN_FLIGHT];
+#pragma unroll
+    for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = first + j * grid < size ? load_once(values + first + j * grid) : Value{};
+#pragma unroll
+    for (int j = 0; j < IN_FLIGHT; j++)
+      sums[0] = SQUARED ? add_dot(sums[0], loaded[j], loaded[j]) : add(sums[0], convert<T>(loaded[j]));
+  }
+  sum_ctas(sums, blockIdx.x, gridDim.x, partials, arrivals, [&](int, T total) { *out = total; });
 }
 
 // The places are distinct. One thread an element, of rows of `width`.

@@ -7,12 +7,13 @@ import cupy
 from numpy.exceptions import ComplexWarning
 
 from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, step
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
 _cast = Kernel("values.cu", "cast")
 _add_arrays = Kernel("values.cu", "add_arrays")
+_add_up = Kernel("values.cu", "add_up")
 _add_at = Kernel("values.cu", "add_at")
 _digest = Kernel("values.cu", "digest")
 
@@ -33,6 +34,14 @@ def conjugate(values: Array) -> Array:
 def add(first: Array, second: Array) -> Array:
     out, terms = cupy.empty(first.shape, first.dtype), map(cupy.ascontiguousarray, (first, second))
     _add_arrays(ctas_for(out.size), *terms, out, out.size, ITEMS=1)
+    return out
+
+
+def total(values: Array, dtype: DType, squared: bool) -> Array:
+    """CuPy's own sum takes seconds to compile, for each pair of types."""
+    ctas = max(1, min(ctas_for(values.size // 8), 8 * gpu_attribute("MultiProcessorCount")))
+    scratch, out = (cupy.empty(ctas, dtype), cupy.zeros(1, "u4")), cupy.empty(1, dtype)
+    _add_up(ctas, values, values.size, *scratch, out, SQUARED=squared)
     return out
 
 

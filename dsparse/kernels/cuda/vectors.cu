@@ -121,6 +121,19 @@ KERNEL add_rows(const T* __restrict__ basis, i64 rows, const S* __restrict__ fac
   if (square) sum_ctas(sums, blockIdx.x, gridDim.x, partials, arrivals, [&](int, S total) { *square = real_part(total); });
 }
 
+// out[places] += terms, at distinct places, and `dot` gains what that adds to vdot(against, out).
+template <class T, class Index, class S>
+KERNEL add_at_and_dot(const T* __restrict__ terms, const Index* __restrict__ places, i64 size,
+                      T* __restrict__ out, const T* __restrict__ against, S* dot, S* partials, u32* arrivals) {
+  S sums[1] = {};
+  for (i64 i = thread_in_grid(); i < size; i += i64(gridDim.x) * THREADS) {
+    const Index place = places[i];
+    sums[0] = add_dot(sums[0], against[place], terms[i]);
+    out[place] = add(out[place], terms[i]);
+  }
+  sum_ctas(sums, blockIdx.x, gridDim.x, partials, arrivals, [&](int, S total) { *dot = add(*dot, total); });
+}
+
 // One thread. `copy` may be null.
 template <class S>
 KERNEL append_row(const S* __restrict__ row, i64 width, S* __restrict__ ring, i64 rows, i64* count,

@@ -19,6 +19,7 @@ __all__ = ["Recorder", "Vectors", "own_stream"]
 _combine = Kernel("vectors.cu", "combine")
 _project = Kernel("vectors.cu", "project")
 _add_rows = Kernel("vectors.cu", "add_rows")
+_add_at_and_dot = Kernel("vectors.cu", "add_at_and_dot")
 _append_row = Kernel("vectors.cu", "append_row")
 
 _CTAS_PER_MULTIPROCESSOR = 4
@@ -82,6 +83,10 @@ class Vectors:
             products.multiply(matrix, False, vector, None, one, zero, out.dtype, out)
             self.measure(out, Sums(dot=dot, against=vector))
         return out
+
+    def add_at(self, terms: Array, places: Array, out: Array, against: Array, dot: Array) -> None:
+        arguments = terms, places, len(terms), out, against, dot
+        _add_at_and_dot(self._ctas(len(terms)), *arguments, *self._partials(out))
 
     def append_row(self, row: Array, ring: Array, count: Array, copy: Array | None) -> None:
         _append_row(1, row, len(row), ring, len(ring), count, copy)
