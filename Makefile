@@ -1,5 +1,5 @@
 # Each target first sets up .venv, with the GPU extra where there is a GPU.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 # The newest CUDA that the driver supports; empty where there is no GPU.
@@ -21,7 +21,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(INSTALLED): pyproject.toml
-	$(PYTHON) -m venv .venv
+$(INSTALLED): pyproject.toml .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable ".[test,lint,$(DEVICE_EXTRA)]"
 	touch $@

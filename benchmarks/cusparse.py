@@ -9,7 +9,7 @@ import ctypes
 import functools
 from collections.abc import Callable
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
-from typing import Any, TypeAlias
+from typing import Any
 
 import cupy
 import numpy as np
@@ -21,7 +21,7 @@ from dsparse.kernels.backend import Order
 from dsparse.kernels.devices import Array
 from dsparse.local import SparseArray, SparseVector
 
-Prepared: TypeAlias = tuple[list[Call], tuple[Array, ...]]
+type Prepared = tuple[list[Call], tuple[Array, ...]]
 
 _INT32, _INT64, _BASE_ZERO, _DEFAULT = 2, 3, 0, 0
 _ROW_BLOCKS, _COLUMN_BLOCKS = 0, 1

@@ -1,7 +1,7 @@
 """Expressions that both dsparse and its peer, CuPy or SciPy, evaluate on the same operands."""
 
 import functools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
@@ -12,7 +12,7 @@ from benchmarks.measure import Bench, Call, assert_close
 from dsparse.kernels.devices import Array, move
 from dsparse.local import SparseArray
 
-Names: TypeAlias = dict[str, Any]
+type Names = dict[str, Any]
 
 
 class Case(NamedTuple):

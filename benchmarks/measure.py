@@ -7,7 +7,7 @@ import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import scipy
@@ -15,9 +15,9 @@ import scipy
 from benchmarks.report import Report, Row
 from dsparse.kernels.devices import Array, Device, namespace, synchronize
 
-Call: TypeAlias = Callable[[], Any]
+type Call = Callable[[], Any]
 # A peer's time is that of the fastest of its calls.
-Peers: TypeAlias = Mapping[str, Sequence[Call]]
+type Peers = Mapping[str, Sequence[Call]]
 
 _SECONDS_A_CASE = 0.2
 

@@ -146,7 +146,7 @@ def _compare(
     peers: dict[str, float] = {}
     try:
         start, expected = time.perf_counter(), theirs()
-    except (TypeError, ValueError, AttributeError, RuntimeError):
+    except TypeError, ValueError, AttributeError, RuntimeError:
         pass  # the peer lacks this operation, or this format, type or size for it
     else:
         once = time.perf_counter() - start

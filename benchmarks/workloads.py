@@ -3,13 +3,13 @@
 import importlib
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import dsparse as ds
 from benchmarks.measure import Bench
 from dsparse.local import SparseArray, gallery
 
-Workloads: TypeAlias = Iterator[tuple[str, SparseArray]]
+type Workloads = Iterator[tuple[str, SparseArray]]
 
 BLOCK_SIDES = (2, 3, 4, 5, 6, 8, 16, 32)
 _LARGE = 105_000_000

@@ -1,6 +1,6 @@
 # From the root of the repository: docker build -f deploy/Dockerfile -t dsparse .
 # The wheels bring CUDA's libraries, and NVIDIA's container runtime brings the driver.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 # cuda12 for an older driver; only io for CPU workers.
 ARG EXTRAS=cuda13,io

@@ -24,8 +24,9 @@ def cells():
 
 @pytest.fixture(params=[2, 3], ids=["zarr-2", "zarr-3"])
 def store(request, cells, tmp_path):
-    with anndata.settings.override(zarr_write_format=request.param):
+    with zarr.config.set({"default_zarr_format": request.param}):
         cells.write_zarr(tmp_path / "cells.zarr")
+    assert zarr.open_group(tmp_path / "cells.zarr").metadata.zarr_format == request.param
     return tmp_path / "cells.zarr"
 
 

@@ -71,7 +71,7 @@ def hosts():
             for name in names:
                 subprocess.run(["ip", "netns", "add", name], check=True, capture_output=True)
                 stack.callback(subprocess.run, ["ip", "netns", "delete", name])
-        except (FileNotFoundError, subprocess.CalledProcessError):
+        except FileNotFoundError, subprocess.CalledProcessError:
             pytest.skip("needs iproute2, and the right to make network namespaces")
         commands = [f"link add eth0 netns {names[0]} type veth peer eth0 netns {names[1]}"]
         for number, name in enumerate(names, 1):

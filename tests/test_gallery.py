@@ -30,7 +30,8 @@ def test_a_matrix_is_the_same_in_any_partitions_on_any_device(device, name, monk
 
 
 def test_poisson_is_the_sum_of_second_differences():
-    x, y, z = (2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1) for n in (4, 5, 3))
+    bands = (2 * np.eye(n) - np.eye(n, k=1) - np.eye(n, k=-1) for n in (4, 5, 3))
+    x, y, z = map(scipy.sparse.csr_array, bands)
     expected = scipy.sparse.kronsum(z, scipy.sparse.kronsum(y, x)).toarray()
     assert_eq(dense("poisson", (4, 5, 3)), expected)
 

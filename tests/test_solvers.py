@@ -4,6 +4,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import scipy.io
+import scipy.linalg
 import scipy.sparse
 import scipy.sparse.linalg
 
@@ -88,7 +89,7 @@ def test_a_preconditioner_saves_iterations(way, name, M, transposed):
 @pytest.mark.parametrize("transposed", [False, True])
 def test_block_jacobi_inverts_a_block_diagonal_matrix(way, transposed):
     blocks = [random_dense((side, side), seed=side) + 9 * np.eye(side) for side in (3, 3, 3, 2)]
-    A = way.asarray(scipy.sparse.block_diag(blocks), blocksize=3)
+    A = way.asarray(scipy.linalg.block_diag(*blocks), blocksize=3)
     assert ds.linalg.gmres(A.T if transposed else A, B[:11], M="block_jacobi").iterations == 1
 
 

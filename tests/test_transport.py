@@ -33,7 +33,7 @@ def tls_of(security):
 def is_hung_up(connection):
     try:
         return connection.recv(64) == b""
-    except (ConnectionError, ssl.SSLError):
+    except ConnectionError, ssl.SSLError:
         return True
 
 

@@ -267,7 +267,7 @@ def diags(
         cuts = tuple(diagonal_size((edge, columns), offset) for edge in bounds)
         return cut_at(diagonal, cuts, device).refs()
 
-    own = zip(*map(shares, values, offsets), strict=True)
+    own = zip(*map(shares, values, offsets, strict=True), strict=True)
     calls = [
         (list(refs), tuple(offset + start for offset in offsets), (stop - start, columns))
         for refs, (start, stop) in zip(own, boundaries.ranges(bounds), strict=True)

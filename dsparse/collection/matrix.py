@@ -63,7 +63,7 @@ class SparseArray(Partitioned, Matrix):
         # Of the partitions, and of their transpose.
         self._plans: tuple[Plan | None, Plan | None] = None, None
 
-    def _derive(self, parts: Parts, **changes: Any) -> "SparseArray":
+    def _derive(self, parts: Parts, **changes: Any) -> SparseArray:
         return super()._derive(parts, _plans=(None, None), **changes)
 
     @property
@@ -96,11 +96,11 @@ class SparseArray(Partitioned, Matrix):
         return (whole, cut) if self.is_transposed else (cut, whole)
 
     @property
-    def T(self) -> "SparseArray":
+    def T(self) -> SparseArray:
         flipped = {"shape": self.shape[::-1], "blocksize": self.blocksize[::-1]}
         return self._replace(is_transposed=not self.is_transposed, **flipped)
 
-    def _by_rows(self) -> "SparseArray":
+    def _by_rows(self) -> SparseArray:
         bounds: Bounds = 0, self.shape[0]
         if self.npartitions == 1:
             parts = self.parts.map(_transpose)
@@ -112,14 +112,14 @@ class SparseArray(Partitioned, Matrix):
             )
         return self._derive(parts, bounds=bounds, is_transposed=False)
 
-    def _reblock(self, blocksize: Shape) -> "SparseArray":
+    def _reblock(self, blocksize: Shape) -> SparseArray:
         source, bounds = self, boundaries.aligned(self.bounds, blocksize[0])
         if bounds != self.bounds:
             source = self.tocsr().with_bounds(bounds)
         nnz = self.known_nnz if blocksize == (1, 1) else None
         return source._derive(source._each("tobsr", blocksize), blocksize=blocksize, known_nnz=nnz)
 
-    def prepare(self) -> "SparseArray":
+    def prepare(self) -> SparseArray:
         """The same matrix, persisted and analysed for many products. Waits for the analysis.
 
         In a product, each partition then receives only the entries of x that it reads. On GPUs it
@@ -136,7 +136,7 @@ class SparseArray(Partitioned, Matrix):
             plans[self.is_transposed] = plan
         return persisted._replace(_plans=tuple(plans))
 
-    def conj(self) -> "SparseArray":
+    def conj(self) -> SparseArray:
         """Lazy. It keeps the halo plan."""
         if self.dtype.kind != "c":
             return self
@@ -251,7 +251,7 @@ class SparseArray(Partitioned, Matrix):
             return parts.to_dense(rows.chunks[0], dtype, self.device, row_shape)
         return SparseArray(parts, rows.bounds, row_shape[0], blocksize, dtype, self.device)
 
-    def _like(self, parts: Parts, bounds: Bounds, **changes: Any) -> "SparseArray":
+    def _like(self, parts: Parts, bounds: Bounds, **changes: Any) -> SparseArray:
         """Other stored rows, read the same way. `changes` may be `columns` and `dtype`."""
         stored = self.T if self.is_transposed else self
         columns, dtype = changes.get("columns", stored.shape[1]), changes.get("dtype", self.dtype)
@@ -260,7 +260,7 @@ class SparseArray(Partitioned, Matrix):
 
     def map_storage(
         self, function: Callable[..., Compressed], *operands: Any, **changes: Any
-    ) -> "SparseArray":
+    ) -> SparseArray:
         def for_each_partition(operand: Any) -> list[Any]:
             if isinstance(operand, SparseArray):
                 return operand.with_bounds(self.bounds).parts.refs()
@@ -302,7 +302,7 @@ class SparseArray(Partitioned, Matrix):
     def index_array(self, key: Any) -> Array:
         return np.asarray(to_host(key))
 
-    def take_block_rows(self, blocks: Places, size: int) -> "SparseArray":
+    def take_block_rows(self, blocks: Places, size: int) -> SparseArray:
         if isinstance(blocks, range):
             return self._like(*fetching.slice_rows(self.parts, self.bounds, blocks))
         return self._like(*fetching.take_rows(self.parts, self.bounds, self._block, blocks, size))
@@ -314,7 +314,7 @@ class SparseArray(Partitioned, Matrix):
         bounds = self.bounds if is_cut_along else (0, self.shape[1 - axis])
         return SparseVector(parts, bounds, self.dtype, self.device)
 
-    def above(self, others: Sequence["SparseArray"]) -> "SparseArray":
+    def above(self, others: Sequence[SparseArray]) -> SparseArray:
         parts = Parts.gathered([ref for matrix in (self, *others) for ref in matrix.parts.refs()])
         lengths = (length for matrix in (self, *others) for length in matrix.chunks[0])
         return self._like(parts, boundaries.from_lengths(lengths))
@@ -322,7 +322,7 @@ class SparseArray(Partitioned, Matrix):
     def _times_dense(self, x: Any) -> da.Array:
         return spmv(self, x)
 
-    def _times_sparse(self, other: "SparseArray", dtype: DType, blocksize: Shape) -> "SparseArray":
+    def _times_sparse(self, other: SparseArray, dtype: DType, blocksize: Shape) -> SparseArray:
         right = other.tocsr()
         if self.is_transposed:
             left, rows = self.T, self.shape[0]

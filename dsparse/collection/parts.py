@@ -26,7 +26,7 @@ LARGEST_IN_GRAPH = 2**19
 class Ref(NamedTuple):
     """One of some `Parts`, as the argument of a task."""
 
-    parts: "Parts"
+    parts: Parts
     number: int
 
 
@@ -41,6 +41,12 @@ def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGr
 
 def _alias(value: Any) -> Any:
     return value
+
+
+def _link(argument: Any, make: Callable[[Ref], Any], gather: Callable[..., Any]) -> Any:
+    if isinstance(argument, list):
+        return gather(*(_link(item, make, gather) for item in argument))
+    return make(argument) if isinstance(argument, Ref) else argument
 
 
 def _is_on_gpu(value: Any) -> bool:
@@ -96,7 +102,7 @@ class Parts(DaskMethodsMixin):
     def __dask_postpersist__(self) -> tuple[Any, tuple[()]]:
         return self.with_graph, ()
 
-    def with_graph(self, graph: Any, *, rename: Mapping[str, str] | None = None) -> "Parts":
+    def with_graph(self, graph: Any, *, rename: Mapping[str, str] | None = None) -> Parts:
         name = (rename or {}).get(self.name, self.name)
         if not isinstance(graph, HighLevelGraph):
             graph = _add_layer(name, graph)
@@ -106,25 +112,18 @@ class Parts(DaskMethodsMixin):
         return [Ref(self, number) for number in range(self.count)]
 
     @staticmethod
-    def run(function: Callable[..., Any], calls: Sequence[Sequence[Any]], **shared: Any) -> "Parts":
+    def run(function: Callable[..., Any], calls: Sequence[Sequence[Any]], **shared: Any) -> Parts:
         """A task ``function(*call, **shared)`` for each call. Refs may stand alone or in lists."""
         inputs: dict[str, Parts] = {}
 
-        def link(argument: Any, make: Callable[[Ref], Any], gather: Callable[..., Any]) -> Any:
-            if isinstance(argument, list):
-                return gather(*(link(item, make, gather) for item in argument))
-            if not isinstance(argument, Ref):
-                return argument
-            inputs[argument.parts.name] = argument.parts
-            return make(argument)
-
         def describe(ref: Ref) -> str:
+            inputs[ref.parts.name] = ref.parts
             return f"{ref.parts.token}[{ref.number}]"
 
         def depend(ref: Ref) -> TaskRef:
             return TaskRef((ref.parts.name, ref.number))
 
-        described = link([list(call) for call in calls], describe, lambda *items: items)
+        described = _link([list(call) for call in calls], describe, lambda *items: items)
         token = tokenize(function, described, shared)
         name = f"{function.__name__.strip('_')}-{tokenize(token, *inputs)}"
         layer = {
@@ -132,7 +131,7 @@ class Parts(DaskMethodsMixin):
                 (name, index),
                 finish,
                 function,
-                *(link(item, depend, List) for item in call),
+                *(_link(item, depend, List) for item in call),
                 **shared,
             )
             for index, call in enumerate(calls)
@@ -140,11 +139,11 @@ class Parts(DaskMethodsMixin):
         graph = _add_layer(name, layer, *inputs.values())
         return Parts(graph, name, len(calls), token)
 
-    def map(self, function: Callable[..., Any], *arguments: Any, **shared: Any) -> "Parts":
+    def map(self, function: Callable[..., Any], *arguments: Any, **shared: Any) -> Parts:
         return Parts.run(function, [(ref, *arguments) for ref in self.refs()], **shared)
 
     @staticmethod
-    def hold(values: Sequence[Any], token: str) -> "Parts":
+    def hold(values: Sequence[Any], token: str) -> Parts:
         """Values that are in this process. With a client, large ones go to the workers now."""
         client = current_client()
         if client is None or sum(value.nbytes for value in values) <= LARGEST_IN_GRAPH:
@@ -160,12 +159,12 @@ class Parts(DaskMethodsMixin):
         return Parts(_add_layer(name, layer), name, len(values), token)
 
     @staticmethod
-    def gathered(refs: Sequence[Ref]) -> "Parts":
+    def gathered(refs: Sequence[Ref]) -> Parts:
         """Results of several `Parts`, as one."""
         return Parts.run(_alias, [(ref,) for ref in refs])
 
     @staticmethod
-    def adopt(results: Sequence[Any]) -> "Parts":
+    def adopt(results: Sequence[Any]) -> Parts:
         """Futures, or with no client values, that no graph describes."""
         name = f"results-{uuid.uuid4().hex}"
         layer = {
@@ -175,7 +174,7 @@ class Parts(DaskMethodsMixin):
         return Parts(_add_layer(name, layer), name, len(results), name)
 
     @staticmethod
-    def of(array: da.Array) -> "Parts":
+    def of(array: da.Array) -> Parts:
         """The chunks of a Dask array, in C order."""
         if array.ndim == 1:
             return Parts(array.dask, array.name, array.numblocks[0], array.name)
@@ -208,7 +207,7 @@ class Parts(DaskMethodsMixin):
 
     def spread(
         self, partitions: Sequence[int] | None = None, among: int = 0, **options: Any
-    ) -> "Parts":
+    ) -> Parts:
         """Persist each result on its partition's worker. By default result i is partition i.
 
         The places are only preferred, so that a dead worker's results are built again elsewhere.

@@ -33,7 +33,7 @@ class Plan:
     is_persisted: bool = True
 
     @staticmethod
-    def make(parts: Parts, row_bounds: Bounds, columns: int, block_width: int) -> "Plan":
+    def make(parts: Parts, row_bounds: Bounds, columns: int, block_width: int) -> Plan:
         """Analyse the partitions on their workers, and wait for that."""
         count = parts.count
         # A square matrix takes x as it gives y, so that a result can be the next operand.
@@ -56,11 +56,11 @@ class Plan:
         summary = summarize(_tally(layouts), sum(bytes_read), sum(entries))
         return Plan(splits, row_bounds, x_bounds, links, requests, summary)
 
-    def conj(self) -> "Plan":
+    def conj(self) -> Plan:
         """The links stay as they are."""
         return replace(self, splits=self.splits.map(halo.conjugate), is_persisted=False)
 
-    def persist(self) -> "Plan":
+    def persist(self) -> Plan:
         return replace(self, splits=self.splits.spread(), is_persisted=True)
 
     def _by_partition(self, parts: Parts, end: str) -> list[list[Ref]]:

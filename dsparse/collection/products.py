@@ -1,5 +1,7 @@
 """Products of a lazy matrix and a dense operand."""
 
+from __future__ import annotations
+
 import itertools
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 
 
 def spmv(
-    A: "SparseArray", x: Any, y: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None
+    A: SparseArray, x: Any, y: Any = None, *, alpha: Any = 1, beta: Any = None, dtype: Any = None
 ) -> da.Array:
     """``alpha * A @ x + beta * y``, as a Dask array on A's device. Lazy; communicates.
 
@@ -48,7 +50,7 @@ def spmv(
     return da.concatenate(products, axis=1)
 
 
-def _product(A: "SparseArray", x: Any, y: Any, alpha: Any, beta: Any, dtype: DType) -> da.Array:
+def _product(A: SparseArray, x: Any, y: Any, alpha: Any, beta: Any, dtype: DType) -> da.Array:
     rows, columns = A.operand_bounds()
     xs = cut_at(x, columns, A.device).refs()
     ys: list[Ref | None] = [None] * (len(rows) - 1)

@@ -55,7 +55,7 @@ class Layout:
         return dict(zip(ARRAYS, shapes, strict=True))
 
     @staticmethod
-    def of(group: Any) -> "Layout":
+    def of(group: Any) -> Layout:
         """Of a Zarr or HDF5 group. It reads no values."""
         if hasattr(group, "shape"):
             raise ValueError("it is a dense array; pass it to asarray, as a dask.array")
@@ -93,7 +93,7 @@ class Stored(ABC):
     def _group(self) -> AbstractContextManager[Any]:
         """In its block, damage is a ValueError that names the file."""
 
-    def narrowed(self, block_rows: range, blocks: range) -> "Stored":
+    def narrowed(self, block_rows: range, blocks: range) -> Stored:
         """With no more than is needed to read these."""
         return self
 

@@ -24,7 +24,7 @@ def _opened(location: Location, key: str) -> Iterator[Any]:
 
 class StoredInH5ad(Stored):
     @staticmethod
-    def open(location: Location, key: str) -> "StoredInH5ad":
+    def open(location: Location, key: str) -> StoredInH5ad:
         stamp = location.stamp()
         with _opened(location, key) as group:
             layout = Layout.of(group)

@@ -36,7 +36,7 @@ def reading(source: Location, kind: str, *more: type[Exception]) -> Iterator[Non
     damage: tuple[type[Exception], ...] = (*_DAMAGE, *more)
     try:
         yield
-    except (FileNotFoundError, PermissionError):
+    except FileNotFoundError, PermissionError:
         raise
     except damage as error:
         raise ValueError(f"cannot read {source} as {kind}: {error}") from error

@@ -5,16 +5,16 @@ import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 from fsspec.utils import infer_compression
 
-PathLike: TypeAlias = str | os.PathLike[str]
-Options: TypeAlias = Mapping[str, Any] | None
+type PathLike = str | os.PathLike[str]
+type Options = Mapping[str, Any] | None
 # A file's size and version; None if there is no such file.
-Stamp: TypeAlias = tuple[int, str] | None
+type Stamp = tuple[int, str] | None
 
 _VERSION_FIELDS = "mtime", "ETag", "etag", "LastModified"
 
@@ -31,13 +31,13 @@ class Location:
     path: str
 
     @staticmethod
-    def of(path: PathLike, storage_options: Options = None) -> "Location":
+    def of(path: PathLike, storage_options: Options = None) -> Location:
         return Location(*fsspec.url_to_fs(os.fspath(path), **storage_options or {}))
 
     def __str__(self) -> str:
         return self.path if self.is_local else self.fs.unstrip_protocol(self.path)
 
-    def __truediv__(self, name: str) -> "Location":
+    def __truediv__(self, name: str) -> Location:
         return replace(self, path=f"{self.path}/{name}") if name else self
 
     @property
@@ -49,7 +49,7 @@ class Location:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Location":
+    def parent(self) -> Location:
         return replace(self, path=self.path.rpartition("/")[0] or "/")
 
     @property

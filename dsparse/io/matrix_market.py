@@ -61,7 +61,7 @@ class File:
     body: int
 
     @staticmethod
-    def open(location: Location) -> "File":
+    def open(location: Location) -> File:
         stamp = location.stamp()
         with limits.reading(location, _KIND), location.open() as file:
             # In Latin-1, a character is a byte.

@@ -69,7 +69,7 @@ class _Files:
     names: tuple[str, ...]
 
     @staticmethod
-    def of(array: Any, prefix: str, count: int) -> "_Files":
+    def of(array: Any, prefix: str, count: int) -> _Files:
         """The names of the first `count`, or of all if they are fewer."""
         length, *rest = array.shards or array.chunks
         if tuple(rest) != array.shape[1:]:
@@ -91,7 +91,7 @@ class StoredInZarr(Stored):
     files: Mapping[str, _Files]
 
     @staticmethod
-    def open(store: Location, key: str | None) -> "StoredInZarr":
+    def open(store: Location, key: str | None) -> StoredInZarr:
         """Without a key: the store itself if it is a matrix, or else its X."""
         if not store.exists():
             raise FileNotFoundError(f"there is no Zarr store at {store}")
@@ -139,7 +139,7 @@ class StoredInZarr(Stored):
                 if len(claimed) < 4 or int.from_bytes(claimed, "little") > stamp[0]:
                     raise ValueError(f"{name} is truncated")
 
-    def narrowed(self, block_rows: range, blocks: range) -> "StoredInZarr":
+    def narrowed(self, block_rows: range, blocks: range) -> StoredInZarr:
         if not self.files:
             return self
         wanted = {"data": blocks, "indices": blocks, "indptr": block_rows}

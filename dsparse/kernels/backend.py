@@ -1,7 +1,7 @@
 """What differs by device. `cpu` and `cuda.backend` each provide these functions."""
 
 import functools
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 from dsparse.kernels import cpu
 from dsparse.kernels.compressed import Compressed, Shape
@@ -10,7 +10,7 @@ from dsparse.kernels.dtypes import DType
 from dsparse.kernels.packed import Form, Prepared
 from dsparse.kernels.triplets import Triplets
 
-Order: TypeAlias = Literal["C", "F"]
+type Order = Literal["C", "F"]
 
 
 class Backend(Protocol):

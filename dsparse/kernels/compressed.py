@@ -1,12 +1,12 @@
 """The one storage format: compressed block rows. CSR is block size (1, 1)."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from dsparse.kernels.devices import Array, Device, concatenate, device_of, move, namespace
 from dsparse.kernels.dtypes import DType, index_dtype
 
-Shape: TypeAlias = tuple[int, int]
+type Shape = tuple[int, int]
 
 
 def ceil_div(numerator: int, denominator: int) -> int:
@@ -77,19 +77,19 @@ class Compressed:
         """How many rows and columns of the last blocks lie outside the shape."""
         return -self.shape[0] % self.blocksize[0], -self.shape[1] % self.blocksize[1]
 
-    def with_data(self, data: Array) -> "Compressed":
+    def with_data(self, data: Array) -> Compressed:
         return Compressed(data, self.indices, self.indptr, self.shape)
 
-    def map_values(self, change: Callable[[Array], Array]) -> "Compressed":
+    def map_values(self, change: Callable[[Array], Array]) -> Compressed:
         return self.with_data(change(self.data))
 
-    def to_device(self, device: Device) -> "Compressed":
+    def to_device(self, device: Device) -> Compressed:
         if device == self.device:
             return self
         data, indices, indptr = (move(buffer, device) for buffer in self.buffers)
         return Compressed(data, indices, indptr, self.shape)
 
-    def slice_rows(self, start: int, stop: int) -> "Compressed":
+    def slice_rows(self, start: int, stop: int) -> Compressed:
         """A view of rows that begin and end at a block's edge or the shape's. Synchronises."""
         if (start, stop) == (0, self.shape[0]):
             return self

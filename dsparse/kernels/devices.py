@@ -2,16 +2,16 @@
 
 import functools
 import importlib
-import operator
+import math
 import sys
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 
-Array: TypeAlias = Any  # numpy.ndarray or cupy.ndarray
-Device: TypeAlias = Literal["cpu", "cuda"]
+type Array = Any  # numpy.ndarray or cupy.ndarray
+type Device = Literal["cpu", "cuda"]
 
 
 @functools.cache
@@ -21,7 +21,7 @@ def has_gpu() -> bool:
         import cupy
 
         return cupy.cuda.runtime.getDeviceCount() > 0
-    except (ImportError, RuntimeError):
+    except ImportError, RuntimeError:
         return False
 
 
@@ -80,7 +80,7 @@ def overlap(first: Array, second: Array) -> bool:
 
 
 def _reach(array: Array) -> int:
-    return array.itemsize + sum(map(operator.mul, array.shape, map(abs, array.strides)))
+    return array.itemsize + int(math.sumprod(array.shape, map(abs, array.strides)))
 
 
 def _footprint(array: Array) -> Array:

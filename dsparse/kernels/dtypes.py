@@ -1,11 +1,11 @@
 """The value and index types, and the type in which a product is computed."""
 
 import functools
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-DType: TypeAlias = np.dtype[Any]
+type DType = np.dtype[Any]
 
 # Indices stay below this, so that they still fit with a base of 1. Tests lower it.
 INT32_LIMIT = 2**31 - 1

@@ -5,7 +5,6 @@ docs/packing.md describes the format.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
 from dsparse.kernels.compressed import Compressed, Shape
 from dsparse.kernels.devices import Array, Device
@@ -79,7 +78,7 @@ class Packed:
     def nbytes(self) -> int:
         return _nbytes(self.dictionary, self.diagonals, *self.runs)
 
-    def map_values(self, change: Callable[[Array], Array]) -> "Packed":
+    def map_values(self, change: Callable[[Array], Array]) -> Packed:
         """`change` must keep the type, and keep zeros and nonzeros apart."""
         if self.dictionary is not None:
             return replace(self, dictionary=change(self.dictionary))
@@ -102,7 +101,7 @@ class Packed:
         return " + ".join(words)
 
 
-Form: TypeAlias = Compressed | Packed
+type Form = Compressed | Packed
 
 
 @dataclass(frozen=True, eq=False)

@@ -91,7 +91,7 @@ class Moments(NamedTuple):
     # The sum of the squared distances from the mean.
     spread: Array
 
-    def merge(self, other: "Moments") -> "Moments":
+    def merge(self, other: Moments) -> Moments:
         """By the pairwise formula of Chan, Golub and LeVeque."""
         if not (self.length and other.length):
             return self if self.length else other

@@ -26,5 +26,5 @@ class Triplets:
     def nbytes(self) -> int:
         return self.values.nbytes + self.rows.nbytes + self.columns.nbytes
 
-    def take(self, which: Array | slice) -> "Triplets":
+    def take(self, which: Array | slice) -> Triplets:
         return Triplets(self.values[which], self.rows[which], self.columns[which], self.shape)

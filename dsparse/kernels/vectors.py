@@ -7,12 +7,12 @@ Vectors are contiguous and of one type. Scalars stay on the device, as arrays of
 import contextlib
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from dsparse.kernels.devices import Array, Device
 from dsparse.kernels.packed import Form
 
-Step: TypeAlias = Callable[[], None]
+type Step = Callable[[], None]
 
 
 class Factor(NamedTuple):
@@ -40,7 +40,7 @@ class Stop(NamedTuple):
 
 NEVER = Stop()
 # Each sets a vector to a sum of terms.
-Statements: TypeAlias = Sequence[tuple[Array, Sequence[Term]]]
+type Statements = Sequence[tuple[Array, Sequence[Term]]]
 
 
 class Sums(NamedTuple):

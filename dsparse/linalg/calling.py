@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from tqdm import tqdm
 
@@ -21,13 +21,13 @@ from dsparse.resident.job import map_leaves
 from dsparse.resident.rows import Rows
 from dsparse.resident.transport import Transport, check_transport
 
-AnyMatrix: TypeAlias = SparseArray | local.SparseArray
+type AnyMatrix = SparseArray | local.SparseArray
 
 _QUIET_S = 2
 
 
 def check_matrix(A: Any, solver: str, square: bool) -> None:
-    if not isinstance(A, AnyMatrix):
+    if not isinstance(A, SparseArray | local.SparseArray):
         raise TypeError(f"{solver} needs a dsparse matrix, not {type(A)}; use ds.asarray")
     if square and A.shape[0] != A.shape[1]:
         raise ValueError(f"{solver} needs a square matrix, not one of shape {A.shape}")

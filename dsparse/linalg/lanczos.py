@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from dsparse.kernels.devices import Array, move
+from dsparse.kernels.vectors import Step
 from dsparse.linalg.space import Scalar, Space
 from dsparse.local.checks import check_choice, check_count, check_tol
 
@@ -37,7 +38,7 @@ class Settings(NamedTuple):
     @staticmethod
     def checked(
         size: int, k: Any, which: Any, ncv: Any, maxiter: Any, tol: Any, rng: Any
-    ) -> "Settings":
+    ) -> Settings:
         if (k := check_count(k, "k", 1)) > size:
             raise ValueError(f"k must be at most {size} for this matrix, not {k}")
         ncv = (
@@ -97,7 +98,6 @@ class Lanczos:
         # For each step, what its two passes took away; after the second's comes the square left.
         self._passes = space.table(2, ncv, ncv + 1)
         self._projected = np.zeros((ncv + 1, ncv + 1))
-        self._extenders: dict[int, Callable[[], None]] = {}
         self._steps = 0
 
     def _take_steps(self, first: int) -> None:
@@ -110,19 +110,19 @@ class Lanczos:
             space.orthogonalize(w, rows[: j + 1], far[j, : j + 1], square)
             space.normalize(rows[j + 1], w, square)
 
-    def _extend(self, first: int) -> None:
+    def _extend(self, first: int, recorded: dict[int, Step]) -> None:
         """Steps that come a second time are likely to come often, and are recorded."""
-        if first in self._extenders:
-            return self._extenders[first]()
+        if first in recorded:
+            return recorded[first]()
         steps = functools.partial(self._take_steps, first)
-        self._extenders[first] = self._space.comm.recorded(steps)
+        recorded[first] = self._space.comm.recorded(steps)
         return steps()
 
-    def _fill(self, first: int) -> None:
+    def _fill(self, first: int, recorded: dict[int, Step]) -> None:
         """Extend the basis from row `first` to its end, and the projected matrix with it."""
         T, ncv = self._projected, self._settings.ncv
         while first < ncv:
-            self._extend(first)
+            self._extend(first, recorded)
             near, far = move(self._passes, "cpu")
             for j in range(first, ncv):
                 alpha, beta = near[j, j] + far[j, j], np.sqrt(far[j, j + 1].real)
@@ -156,9 +156,11 @@ class Lanczos:
         it searches again from a random vector, until that finds nothing better."""
         size, k, which, ncv, maxiter, tol, _ = self._settings
         comm, T, first, found = self._space.comm, self._projected, 0, None
+        # As an attribute this would make a cycle, which would keep the basis in memory.
+        recorded: dict[int, Step] = {}
         self._basis.put(0, start)
         for cycle in range(1, maxiter + 1):
-            self._fill(first)
+            self._fill(first, recorded)
             values, mixtures = map(comm.agree, scipy.linalg.eigh(T[:-1, :-1], driver="evd"))
             order = np.argsort(-SCORES[which](values), kind="stable")
             values, mixtures = values[order], mixtures[:, order]

@@ -51,7 +51,7 @@ def lsqr(
     """
     check_matrix(A, "lsqr", square=False)
     limit = 2 * A.shape[1] if iter_lim is None else check_count(iter_lim, "iter_lim")
-    numbers = map(check_tol, (damp, atol, btol, conlim), _Settings._fields)
+    numbers = map(check_tol, (damp, atol, btol, conlim), _Settings._fields[:-1], strict=True)
     settings = _Settings._make((*numbers, limit))
     b, x0 = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
     centre = x0 if damp else None

@@ -23,16 +23,16 @@ class Combination:
     def __init__(self, *terms: Term) -> None:
         self.terms = terms
 
-    def __add__(self, other: "Combination") -> "Combination":
+    def __add__(self, other: Combination) -> Combination:
         return Combination(*self.terms, *other.terms)
 
-    def __sub__(self, other: "Combination") -> "Combination":
+    def __sub__(self, other: Combination) -> Combination:
         return Combination(*self.terms, *(term._replace(sign=-term.sign) for term in other.terms))
 
-    def __radd__(self, vector: Array) -> "Combination":
+    def __radd__(self, vector: Array) -> Combination:
         return Combination(Term(vector)) + self
 
-    def __rsub__(self, vector: Array) -> "Combination":
+    def __rsub__(self, vector: Array) -> Combination:
         return Combination(Term(vector)) - self
 
 
@@ -49,13 +49,13 @@ class Scalar:
     def __init__(self, table: Array, place: int = 0) -> None:
         self.table, self.place, self.array = table, place, table[place : place + 1]
 
-    def __truediv__(self, bottom: "Scalar") -> Quotient:
+    def __truediv__(self, bottom: Scalar) -> Quotient:
         return Quotient(self.array, bottom.array)
 
     def root(self) -> Quotient:
         return Quotient(self.array, self.array, is_rooted=True)
 
-    def conj(self) -> "Scalar":
+    def conj(self) -> Scalar:
         return Scalar(self.array.conj()) if self.array.dtype.kind == "c" else self
 
 

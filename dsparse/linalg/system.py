@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from dsparse.kernels.devices import Array, move
 from dsparse.kernels.vectors import Step, Stop
@@ -16,7 +16,7 @@ from dsparse.local.checks import check_count, check_tol
 from dsparse.resident.transport import Transport
 
 # It improves x, starting from the true residual. It returns the cause of a breakdown, or None.
-Cycle: TypeAlias = Callable[[], str | None]
+type Cycle = Callable[[], str | None]
 
 # A GPU runs up to this many iterations between two tests, since each makes the host wait for it.
 MOST_UNTESTED = {"cpu": 1, "cuda": 32}
@@ -26,7 +26,7 @@ _MOST_IDLE_CYCLES = 5
 
 
 class Settings(NamedTuple):
-    method: Callable[["System"], Cycle]
+    method: Callable[[System], Cycle]
     rtol: float
     atol: float
     maxiter: int

@@ -23,7 +23,7 @@ class Bands(NamedTuple):
     dtype: DType
 
     @staticmethod
-    def checked(diagonals: Any, offsets: Any, shape: Any, dtype: Any) -> "Bands":
+    def checked(diagonals: Any, offsets: Any, shape: Any, dtype: Any) -> Bands:
         if np.ndim(offsets) == 0:
             is_nested = isinstance(diagonals, list | tuple) and diagonals and np.ndim(diagonals[0])
             diagonals, offsets = diagonals if is_nested else [diagonals], [offsets]

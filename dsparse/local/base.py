@@ -19,7 +19,7 @@ from dsparse.local.sparse import Sparse
 
 
 def _method(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
-    def method(self: "Matrix", *others: Any) -> Any:
+    def method(self: Matrix, *others: Any) -> Any:
         if len(others) != ufunc.nin - 1:
             raise TypeError(f"{ufunc.__name__} takes {ufunc.nin - 1} arguments, not {len(others)}")
         return elementwise.apply(ufunc, self, *((*others, self) if reflected else (self, *others)))

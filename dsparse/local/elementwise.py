@@ -1,5 +1,7 @@
 """Elementwise operations, for eager and lazy matrices alike. None may make a matrix dense."""
 
+from __future__ import annotations
+
 import numbers
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +28,7 @@ def _at_zero(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
         return ufunc(*samples)
 
 
-def apply(ufunc: np.ufunc, matrix: "Matrix", *operands: Any) -> "Matrix":
+def apply(ufunc: np.ufunc, matrix: Matrix, *operands: Any) -> Matrix:
     """``ufunc(*operands)``, where `matrix` is one of them."""
     if ufunc.nout != 1 or ufunc.nin > 2 or ufunc.signature:
         raise TypeError(f"{ufunc.__name__} is not supported on sparse arrays")
@@ -55,7 +57,7 @@ def apply(ufunc: np.ufunc, matrix: "Matrix", *operands: Any) -> "Matrix":
     return matrix.map_storage(arithmetic.with_scalars, ufunc, dtype, scalars, dtype=dtype)
 
 
-def check_partner(matrix: "Matrix", other: Any) -> None:
+def check_partner(matrix: Matrix, other: Any) -> None:
     if type(other) is not type(matrix):
         raise TypeError(
             f"a {type(matrix).__module__} matrix cannot be combined with {other!r}; make both "
@@ -67,7 +69,7 @@ def check_partner(matrix: "Matrix", other: Any) -> None:
         )
 
 
-def _with_sparse(ufunc: np.ufunc, dtype: DType, first: Any, second: Any) -> "Matrix":
+def _with_sparse(ufunc: np.ufunc, dtype: DType, first: Any, second: Any) -> Matrix:
     check_partner(*((first, second) if first.ndim == 2 else (second, first)))
     if first.shape != second.shape:
         raise ValueError(
@@ -79,7 +81,7 @@ def _with_sparse(ufunc: np.ufunc, dtype: DType, first: Any, second: Any) -> "Mat
     return first.map_storage(arithmetic.with_sparse, ufunc, dtype, second, dtype=dtype)
 
 
-def _with_dense(ufunc: np.ufunc, dtype: DType, matrix: "Matrix", dense: Any) -> "Matrix":
+def _with_dense(ufunc: np.ufunc, dtype: DType, matrix: Matrix, dense: Any) -> Matrix:
     shape = (1,) * (2 - dense.ndim) + dense.shape
     if len(shape) > 2 or any(
         own not in (1, size) for own, size in zip(shape, matrix.shape, strict=True)

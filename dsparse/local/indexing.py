@@ -1,7 +1,9 @@
 """``A[rows, columns]``, for eager and lazy matrices alike."""
 
+from __future__ import annotations
+
 import operator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
     from dsparse.local.base import Matrix
 
 # Neighbouring places, or an array of any, all inside the shape and counted from 0.
-Places: TypeAlias = range | Array
+type Places = range | Array
 
 
 def _two_keys(key: Any) -> list[Any]:
@@ -34,7 +36,7 @@ def _check_range(least: int, most: int, size: int, axis: int) -> None:
         raise IndexError(f"index {index} is out of range for axis {axis} of size {size}")
 
 
-def _places(matrix: "Matrix", key: Any, axis: int) -> Places:
+def _places(matrix: Matrix, key: Any, axis: int) -> Places:
     size = matrix.shape[axis]
     if isinstance(key, slice):
         chosen = range(size)[key]
@@ -73,7 +75,7 @@ def _as_blocks(places: Places, side: int, size: int) -> Places | None:
     return blocks if ends_well and (whole[: len(places)] == places).all() else None
 
 
-def getitem(matrix: "Matrix", key: Any) -> Any:
+def getitem(matrix: Matrix, key: Any) -> Any:
     keys = _two_keys(key)
     if any(isinstance(item, Sparse) for item in keys):
         raise IndexError("a sparse index is not supported; to mask values, multiply by it")
@@ -93,7 +95,7 @@ def getitem(matrix: "Matrix", key: Any) -> Any:
     return result.as_vector(ndims.index(0)) if 0 in ndims else result
 
 
-def _take(matrix: "Matrix", rows: Places, columns: Places) -> "Matrix":
+def _take(matrix: Matrix, rows: Places, columns: Places) -> Matrix:
     """Of a matrix that is stored by rows. It keeps its blocks if whole ones are taken."""
     sides = zip((rows, columns), matrix.blocksize, matrix.shape, strict=True)
     block_rows, block_columns = (_as_blocks(*side) for side in sides)

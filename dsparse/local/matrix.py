@@ -1,5 +1,7 @@
 """The eager matrix, and its products with dense operands."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -53,7 +55,7 @@ class SparseArray(Matrix):
         # Of the storage, and of its transpose.
         self._prepared = prepared
 
-    def _with(self, storage: Compressed) -> "SparseArray":
+    def _with(self, storage: Compressed) -> SparseArray:
         return self if storage is self.storage else SparseArray(storage, self.is_transposed)
 
     def __repr__(self) -> str:
@@ -90,16 +92,16 @@ class SparseArray(Matrix):
         return prepared.bytes_read if prepared else self.storage.nbytes
 
     @property
-    def T(self) -> "SparseArray":
+    def T(self) -> SparseArray:
         return SparseArray(self.storage, not self.is_transposed, self._prepared)
 
-    def _by_rows(self) -> "SparseArray":
+    def _by_rows(self) -> SparseArray:
         return SparseArray(structure.transpose(self.storage))
 
-    def _reblock(self, blocksize: Shape) -> "SparseArray":
+    def _reblock(self, blocksize: Shape) -> SparseArray:
         return SparseArray(structure.reblock(self.storage, blocksize))
 
-    def prepare(self) -> "SparseArray":
+    def prepare(self) -> SparseArray:
         """The same matrix, ready for many products. Synchronises.
 
         On a GPU it gains a packed copy, which `repr` describes. A transposed view is copied by
@@ -112,19 +114,19 @@ class SparseArray(Matrix):
         both = (plain, new) if self.is_transposed else (new, transposed)
         return SparseArray(self.storage, self.is_transposed, both)
 
-    def to_device(self, device: Device) -> "SparseArray":
+    def to_device(self, device: Device) -> SparseArray:
         return self._with(self.storage.to_device(checks.check_device(device)))
 
-    def astype(self, dtype: Any) -> "SparseArray":
+    def astype(self, dtype: Any) -> SparseArray:
         data = structure.cast(self.storage.data, dtypes.value_dtype(dtype))
         return self if data is self.storage.data else self._with(self.storage.with_data(data))
 
-    def conj(self) -> "SparseArray":
+    def conj(self) -> SparseArray:
         if self.dtype.kind != "c":
             return self
         return self._with(self.storage.with_data(backend(self.device).conjugate(self.storage.data)))
 
-    def compress(self, tol: float = 0) -> "SparseArray":
+    def compress(self, tol: float = 0) -> SparseArray:
         """Drop the entries with ``abs(v) <= tol``; of BSR, the blocks that hold no others.
 
         >>> ds.local.from_csr([-3.0, 0.0, 2.0], [0, 1, 2], [0, 3], (1, 3)).compress().nnz
@@ -231,14 +233,14 @@ class SparseArray(Matrix):
     def _times_dense(self, x: Any) -> Array:
         return spmv(self, x)
 
-    def _times_sparse(self, other: "SparseArray", dtype: DType, blocksize: Shape) -> "SparseArray":
+    def _times_sparse(self, other: SparseArray, dtype: DType, blocksize: Shape) -> SparseArray:
         return SparseArray(
             arithmetic.multiply(self.tocsr().storage, other.tocsr().storage, dtype, blocksize)
         )
 
     def map_storage(
         self, function: Callable[..., Compressed], *operands: Any, **changes: Any
-    ) -> "SparseArray":
+    ) -> SparseArray:
         def unwrap(operand: Any) -> Any:
             if isinstance(operand, ByRows | Whole):
                 return on_device(operand.array, "an operand", self.device)
@@ -268,17 +270,17 @@ class SparseArray(Matrix):
     def index_array(self, key: Any) -> Array:
         return move(checks.as_array(key), self.device)
 
-    def take_block_rows(self, blocks: Places, size: int) -> "SparseArray":
+    def take_block_rows(self, blocks: Places, size: int) -> SparseArray:
         if isinstance(blocks, range):
             return self._with(self.storage.slice_rows(blocks.start, blocks.stop))
         return self._with(structure.take(self.storage, blocks, 0, size))
 
-    def as_vector(self, axis: int) -> "SparseVector":
+    def as_vector(self, axis: int) -> SparseVector:
         from dsparse.local.vector import SparseVector
 
         return SparseVector((self.T if axis else self).tocsr())
 
-    def above(self, others: Sequence["SparseArray"]) -> "SparseArray":
+    def above(self, others: Sequence[SparseArray]) -> SparseArray:
         return SparseArray(stack_rows([matrix.storage for matrix in (self, *others)]))
 
     def _count_in_bins(self, sides: Shape, grid: Shape) -> Array:

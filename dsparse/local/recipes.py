@@ -148,7 +148,9 @@ def mesh(size: int, *, reach: int = 12_000, seed: int = 0) -> Recipe:
 
     Those are the main one and two that lie `reach` from it.
     """
-    size, reach, seed = map(check_count, (size, reach, seed), ("size", "reach", "seed"))
+    size, reach, seed = map(
+        check_count, (size, reach, seed), ("size", "reach", "seed"), strict=True
+    )
     pattern = functools.partial(_mesh_pattern, size, reach, seed)
     return Recipe((size, size), 30, pattern, functools.partial(_random_values, seed))
 

@@ -1,5 +1,7 @@
 """Sums, means, variances and extremes, for eager and lazy matrices alike."""
 
+from __future__ import annotations
+
 import functools
 import math
 import operator
@@ -40,7 +42,7 @@ class Reduction(NamedTuple):
             return functools.reduce(self.merge, partials)
 
 
-def _run(matrix: "Matrix", reduction: Reduction, axis: Any, keepdims: bool) -> Any:
+def _run(matrix: Matrix, reduction: Reduction, axis: Any, keepdims: bool) -> Any:
     axis = _single_axis(axis)
     values = matrix.reduce_storage(reduction, None if axis is None else axis ^ matrix.is_transposed)
     if not keepdims:
@@ -57,7 +59,7 @@ def _single_axis(axis: Any) -> int | None:
     return axes.pop() if len(axes) == 1 else None
 
 
-def _length(matrix: "Matrix", axis: Any) -> int:
+def _length(matrix: Matrix, axis: Any) -> int:
     axis = _single_axis(axis)
     return math.prod(matrix.shape) if axis is None else matrix.shape[axis]
 
@@ -76,7 +78,7 @@ def _divided(by: float, values: Array) -> Array:
     return values / by
 
 
-def total(matrix: "Matrix", axis: Any, dtype: Any, keepdims: bool) -> Any:
+def total(matrix: Matrix, axis: Any, dtype: Any, keepdims: bool) -> Any:
     own = matrix.dtype
     exact = np.dtype("u8" if own.kind == "u" else "i8") if own.kind in "biu" else None
     dtype = (
@@ -86,7 +88,7 @@ def total(matrix: "Matrix", axis: Any, dtype: Any, keepdims: bool) -> Any:
     return _run(matrix, _totals(accumulator, _as_is, dtype), axis, keepdims)
 
 
-def mean(matrix: "Matrix", axis: Any, dtype: Any, keepdims: bool) -> Any:
+def mean(matrix: Matrix, axis: Any, dtype: Any, keepdims: bool) -> Any:
     finish = functools.partial(_divided, float(_length(matrix, axis)))
     dtype = _floating(matrix.dtype) if dtype is None else value_dtype(dtype)
     return _run(matrix, _totals(statistics.widened(matrix.dtype), finish, dtype), axis, keepdims)
@@ -96,7 +98,7 @@ def _variance(ddof: float, moments: statistics.Moments) -> Array:
     return moments.spread / float(max(0, moments.length - ddof))
 
 
-def variance(matrix: "Matrix", axis: Any, dtype: Any, ddof: float, keepdims: bool) -> Any:
+def variance(matrix: Matrix, axis: Any, dtype: Any, ddof: float, keepdims: bool) -> Any:
     dtype = np.finfo(_floating(matrix.dtype)).dtype if dtype is None else value_dtype(dtype)
     steps = statistics.moments, statistics.Moments.merge, functools.partial(_variance, ddof)
     return _run(matrix, Reduction(*steps, dtype), axis, keepdims)
@@ -106,7 +108,7 @@ def _root(values: Array) -> Array:
     return values**0.5
 
 
-def euclidean_norm(matrix: "Matrix", axis: Any) -> Any:
+def euclidean_norm(matrix: Matrix, axis: Any) -> Any:
     dtype = np.finfo(_floating(matrix.dtype)).dtype
     steps = statistics.rounded_square_total, operator.add, _root
     return _run(matrix, Reduction(*steps, dtype), axis, False)
@@ -116,7 +118,7 @@ def _as_is(values: Array) -> Array:
     return values
 
 
-def extreme(matrix: "Matrix", axis: Any, keepdims: bool, is_largest: bool) -> Any:
+def extreme(matrix: Matrix, axis: Any, keepdims: bool, is_largest: bool) -> Any:
     if matrix.dtype.kind == "c":
         raise TypeError("min and max of complex values are not supported; take abs, real or imag")
     if not _length(matrix, axis):

@@ -2,12 +2,10 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any
 
 
-def extends(inner: Callable[..., Any]) -> Callable[[F], F]:
+def extends[F: Callable[..., Any]](inner: Callable[..., Any]) -> Callable[[F], F]:
     """Gives a wrapper the name, the docstring and the parameters of `inner`, beside its own."""
 
     def decorate(wrapper: Any) -> Any:

@@ -43,16 +43,16 @@ class SparseVector(Sparse):
     def nbytes(self) -> int:
         return self.row.nbytes
 
-    def to_device(self, device: Device) -> "SparseVector":
+    def to_device(self, device: Device) -> SparseVector:
         return SparseVector(self.row.to_device(device))
 
-    def astype(self, dtype: Any) -> "SparseVector":
+    def astype(self, dtype: Any) -> SparseVector:
         return SparseVector(self.row.astype(dtype))
 
-    def conj(self) -> "SparseVector":
+    def conj(self) -> SparseVector:
         return SparseVector(self.row.conj())
 
-    def compress(self, tol: float = 0) -> "SparseVector":
+    def compress(self, tol: float = 0) -> SparseVector:
         """Drop the entries with ``abs(v) <= tol``."""
         return SparseVector(self.row.compress(tol))
 

@@ -1,5 +1,7 @@
 """Matrices to files, for eager and lazy ones alike. Each partition writes its own rows."""
 
+from __future__ import annotations
+
 import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from dsparse.local.base import Matrix
 
 
-def _has_symmetry(matrix: "Matrix", symmetry: str) -> bool:
+def _has_symmetry(matrix: Matrix, symmetry: str) -> bool:
     if symmetry == "general":
         return True
     is_skew = symmetry == "skew-symmetric"
@@ -41,9 +43,7 @@ def _write_lines(
     return matrix_market.write_entries(_piece(draft, number), triplets, field, symmetry)
 
 
-def to_mtx(
-    matrix: "Matrix", target: Location, overwrite: bool, pattern: bool, symmetry: str
-) -> None:
+def to_mtx(matrix: Matrix, target: Location, overwrite: bool, pattern: bool, symmetry: str) -> None:
     field = "pattern" if pattern else matrix_market.field_for(matrix.dtype)
     check_choice(symmetry, "symmetry", tuple(matrix_market.MIRRORS))
     if (symmetry == "hermitian" and field != "complex") or (
@@ -63,7 +63,7 @@ def to_mtx(
         )
 
 
-def to_npz(matrix: "Matrix", target: Location, overwrite: bool) -> None:
+def to_npz(matrix: Matrix, target: Location, overwrite: bool) -> None:
     with writing.replacing(target, overwrite) as draft:
         npz.write(draft, matrix.gathered_scipy())
 
@@ -72,7 +72,7 @@ def _count_blocks(storage: Compressed, number: int, first_row: int) -> int:
     return storage.nblocks
 
 
-def to_zarr(matrix: "Matrix", store: Location, key: str | None, overwrite: bool) -> None:
+def to_zarr(matrix: Matrix, store: Location, key: str | None, overwrite: bool) -> None:
     target = zarr_writing.Target(store, key, matrix.shape, overwrite)
     matrix = matrix.astype(without_halves(matrix.dtype))
     if matrix.blocksize != (1, 1):

@@ -4,7 +4,7 @@ import bisect
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from dsparse.kernels.compressed import ceil_div
 from dsparse.kernels.devices import Array, move, namespace_of
 from dsparse.local.checks import check_count
 
-Bounds: TypeAlias = tuple[int, ...]
+type Bounds = tuple[int, ...]
 
 MOST_PARTITIONS = 2**20
 

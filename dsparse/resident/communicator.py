@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from dsparse.kernels.vectors import Step, vector_backend
 from dsparse.local.operands import on_device
 
 # The other rank, and a contiguous array. Between two ranks, messages pair up in order.
-Messages: TypeAlias = Sequence[tuple[int, Array]]
+type Messages = Sequence[tuple[int, Array]]
 
 
 class Interrupted(RuntimeError):

@@ -63,7 +63,7 @@ class _Stream:
             try:
                 if not (count := self._move(view)):
                     raise ConnectionResetError
-            except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+            except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
                 return True
             except OSError as error:
                 raise Interrupted(

@@ -86,7 +86,7 @@ class Rows:
     @staticmethod
     def of(
         comm: Communicator, layout: Layout, splits: Sequence[halo.Split], requests: Sequence[Array]
-    ) -> "Rows":
+    ) -> Rows:
         bounds = layout.row_bounds, layout.x_bounds
         rows, columns = (layout.own(side, comm.rank) for side in bounds)
         shape = layout.row_bounds[-1], layout.x_bounds[-1]
@@ -110,10 +110,10 @@ class Rows:
         return slice(bounds[0], bounds[-1])
 
     @property
-    def T(self) -> "Rows":
+    def T(self) -> Rows:
         return replace(self, shape=self.shape[::-1], is_transposed=not self.is_transposed)
 
-    def conj(self) -> "Rows":
+    def conj(self) -> Rows:
         """It copies complex values, so call it outside the loop."""
         if self.dtype.kind != "c":
             return self

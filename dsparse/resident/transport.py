@@ -3,7 +3,7 @@
 import importlib
 import socket
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 from distributed import Client
 from distributed.comm import get_address_host, parse_address
@@ -11,7 +11,7 @@ from distributed.comm import get_address_host, parse_address
 from dsparse.kernels.devices import Device, namespace
 from dsparse.local.checks import check_choice
 
-Transport: TypeAlias = Literal["auto", "nccl", "host"]
+type Transport = Literal["auto", "nccl", "host"]
 
 
 class NcclSettings(NamedTuple):

@@ -5,7 +5,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import cupy
 from cupy import ndarray
@@ -22,8 +22,6 @@ from dsparse.kernels.cuda.template import (
 )
 from dsparse.kernels.devices import Array
 from dsparse.kernels.packed import Form
-
-T = TypeVar("T")
 
 _MAX_CTAS = 2**31 - 1
 # Scratch memory that CUDA graphs use, by the matrix that they multiply.
@@ -42,7 +40,7 @@ class Kernel:
         self._may_be_strided = [parameter.is_strided for parameter in self._template.parameters]
         self._instances: dict[tuple[Any, ...], Any] = {}
 
-    def bind(self, *arguments: Any, **constants: int) -> "Kernel":
+    def bind(self, *arguments: Any, **constants: int) -> Kernel:
         """The kernel with its first arguments and some constants fixed, for cheaper launches."""
         bound = copy.copy(self)
         bound._bound, bound._constants, bound._instances = arguments, constants, {}
@@ -147,14 +145,14 @@ def _is_users_capture(stream: Any) -> bool:
     return _is_capturing(stream) and stream.ptr != recording_stream().ptr
 
 
-def scratch(matrix: Form, memory: T) -> T:
+def scratch[T](matrix: Form, memory: T) -> T:
     """Memory for this call. A CUDA graph that captures it can use it while the matrix lives."""
     if _is_users_capture(cupy.cuda.get_current_stream()):
         _captured.setdefault(matrix, []).append(memory)
     return memory
 
 
-def workspace(matrix: Compressed, build: Callable[..., T], *details: Any) -> T:
+def workspace[T](matrix: Compressed, build: Callable[..., T], *details: Any) -> T:
     """``build(matrix, *details)``: scratch that the matrix keeps, and no two running kernels share.
 
     A user's CUDA graph may be replayed on any stream, so each capture gets its own. Nothing that is

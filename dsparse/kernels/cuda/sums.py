@@ -25,7 +25,7 @@ class ColumnSums(NamedTuple):
     itemsize: int = 0
 
     @staticmethod
-    def plan(columns: int, terms: int, itemsize: int) -> "ColumnSums":
+    def plan(columns: int, terms: int, itemsize: int) -> ColumnSums:
         room = (gpu_attribute("MaxSharedMemoryPerBlockOptin") - _SPARED_BYTES) // itemsize
         ctas = min(gpu_attribute("MultiProcessorCount"), terms // (8 * _CACHING_THREADS))
         if terms < max(LEAST_TERMS, 4 * ctas * columns) or not 0 < columns <= 2 * room:

@@ -20,9 +20,9 @@ class Target(NamedTuple):
         out_step = step(out)
         return y, out_step if y is out else step(y), alpha, beta, out, out_step
 
-    def column(self, number: int) -> "Target":
+    def column(self, number: int) -> Target:
         return self._replace(y=self.y[:, number], out=self.out[:, number])
 
-    def adding(self) -> "Target":
+    def adding(self) -> Target:
         """For a further term, once `out` is set."""
         return self._replace(y=self.out, beta=self.out.dtype.type(1))
