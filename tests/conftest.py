@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -42,6 +43,15 @@ def index_width(request, monkeypatch):
     if request.param == 64:
         monkeypatch.setattr(dtypes, "INT32_LIMIT", 0)
     return request.param
+
+
+@pytest.fixture
+def no_cycle_collector():
+    """It runs at no known time, and knows nothing of the memory of workers and GPUs."""
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture(scope="module", params=DEVICES)

@@ -236,7 +236,7 @@ def test_solves_started_at_once_all_finish(trio):
             np.testing.assert_allclose(x, np.arange(1, 41) * np.arange(40, 0, -1) / 2)
 
 
-def test_many_solves_leave_nothing_behind(trio):
+def test_many_solves_leave_nothing_behind(trio, no_cycle_collector):
     def holdings(dask_worker):
         gc.collect()
         pool = ds.kernels.devices.namespace("cuda").get_default_memory_pool() if on_gpu else None
