@@ -11,7 +11,10 @@ import dsparse as ds
 from benchmarks.measure import Bench
 from benchmarks.report import Row
 
-_READ = "import numpy as np, scipy.io, scipy.sparse.linalg as linalg; A = scipy.io.mmread('a.mtx')"
+_READ = (
+    "import numpy as np, scipy.io, scipy.sparse.linalg as linalg; "
+    "A = scipy.io.mmread('a.mtx', spmatrix=False)"
+)
 # The arguments, and the script that a user of SciPy would run.
 _COMMANDS = {
     "info a.mtx": "import scipy.io; scipy.io.mminfo('a.mtx')",

@@ -27,6 +27,12 @@ def slice_rows(parts: Parts, old: Bounds, rows: range) -> tuple[Parts, Bounds]:
     return taken, boundaries.from_lengths(stop - start for _, start, stop in shares)
 
 
+def _runs(ascending: Array) -> tuple[Array, Array]:
+    """The distinct values, and where each begins."""
+    firsts = np.flatnonzero(np.diff(ascending, prepend=-1))
+    return ascending[firsts], firsts
+
+
 def take_rows(
     parts: Parts, old: Bounds, height: int, blocks: Array, size: int
 ) -> tuple[Parts, Bounds]:
@@ -35,7 +41,7 @@ def take_rows(
     owners: Array = np.searchsorted(starts, blocks, side="right") - 1
     own = blocks - starts[owners]
     if (np.diff(owners) >= 0).all():
-        used, firsts = np.unique(owners, return_index=True)
+        used, firsts = _runs(owners)
         new = (*(firsts * height).tolist(), size)
         wanted = hold(np.split(own, firsts[1:])).refs()
         operands = zip(used.tolist(), wanted, boundaries.lengths(new), strict=True)
@@ -45,13 +51,15 @@ def take_rows(
 
     new = boundaries.even(size, min(parts.count, len(blocks)), height)
     links, wanted_blocks, orders = [], [], []
+    narrow_owners = owners.astype(np.min_scalar_type(parts.count))  # these sort in linear time
     for reader, (start, stop) in enumerate(boundaries.ranges(new)):
         mine = slice(start // height, ceil_div(stop, height))
-        by_owner = np.argsort(owners[mine], kind="stable")
-        used, firsts = np.unique(owners[mine][by_owner], return_index=True)
+        by_owner = np.argsort(narrow_owners[mine], kind="stable")
+        used, firsts = _runs(owners[mine][by_owner])
         links += [(reader, owner) for owner in used.tolist()]
         wanted_blocks += np.split(own[mine][by_owner], firsts[1:])
-        orders.append(np.argsort(by_owner))
+        orders.append(np.empty_like(by_owner))
+        orders[-1][by_owner] = np.arange(len(by_owner))
     requests = zip(links, hold(wanted_blocks).refs(), strict=True)
     parcels = Parts.run(fetch.take_rows, [(Ref(parts, owner), ref) for (_, owner), ref in requests])
     inboxes = _by_reader(links, parcels, len(orders))

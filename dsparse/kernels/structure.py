@@ -11,6 +11,8 @@ from dsparse.kernels.devices import Array, device_of, namespace, namespace_of
 from dsparse.kernels.dtypes import DType, index_dtype, without_halves
 from dsparse.kernels.triplets import Triplets
 
+_COLUMNS_A_BLOCK = 8
+
 
 def cast(values: Array, dtype: DType) -> Array:
     return values if values.dtype == dtype else backend(device_of(values)).cast(values, dtype)
@@ -102,6 +104,32 @@ def slice_columns(matrix: Compressed, start: int, stop: int) -> Compressed:
     first, last = (ceil_div(edge, matrix.blocksize[1]) for edge in (start, stop))
     kept = select(matrix, (matrix.indices >= first) & (matrix.indices < last))
     return Compressed(kept.data, kept.indices - first, kept.indptr, (kept.shape[0], stop - start))
+
+
+def _is_narrow(matrix: Compressed) -> bool:
+    """Whether a table with a place for each block column costs less than a sort or a search."""
+    return matrix.grid[1] <= _COLUMNS_A_BLOCK * matrix.nblocks
+
+
+def columns_in_use(matrix: Compressed) -> Array:
+    """The block columns that hold a block, ascending. NumPy's `unique` takes 20 times as long."""
+    xp, indices = matrix.xp, matrix.indices
+    if _is_narrow(matrix):
+        is_used = xp.zeros(matrix.grid[1], bool)
+        is_used[indices] = True
+        return xp.flatnonzero(is_used).astype(indices.dtype)
+    in_order = xp.sort(indices)
+    return xp.concatenate([in_order[:1], in_order[1:][in_order[1:] != in_order[:-1]]])
+
+
+def places_among(matrix: Compressed, columns: Array) -> Array:
+    """Each block's place in `columns_in_use`."""
+    xp = matrix.xp
+    if not _is_narrow(matrix):
+        return xp.searchsorted(columns, matrix.indices)
+    places = xp.empty(matrix.grid[1], columns.dtype)
+    places[columns] = xp.arange(len(columns), dtype=columns.dtype)
+    return places.take(matrix.indices)
 
 
 def stack_columns(pieces: Sequence[Compressed]) -> Compressed:

@@ -25,7 +25,7 @@ def join_in_order(parcels: Sequence[SparseArray], order: Array, size: int) -> Sp
 
 
 def columns_in_use(part: SparseArray) -> Array:
-    return part.storage.xp.unique(part.storage.indices)
+    return structure.columns_in_use(part.storage)
 
 
 def owners(columns: Array, bounds: Bounds) -> list[int]:
@@ -51,7 +51,7 @@ def multiply_fetched(
 ) -> SparseArray:
     """`parcels` hold the rows of the other factor that go with the `columns` in use."""
     own, right = left.storage, stack_rows([parcel.storage for parcel in parcels])
-    indices, shape = own.xp.searchsorted(columns, own.indices), (own.shape[0], len(columns))
+    indices, shape = structure.places_among(own, columns), (own.shape[0], len(columns))
     narrow = Compressed(own.data, indices, own.indptr, shape)
     return SparseArray(arithmetic.multiply(narrow, right, dtype, blocksize))
 

@@ -63,12 +63,12 @@ def split(part: SparseArray, start: int, stop: int) -> Split:
 
     rest = structure.select(whole, (whole.indices < first) | (whole.indices >= last))
     block_rows = xp.flatnonzero(rest.indptr[1:] > rest.indptr[:-1])
-    block_columns = xp.unique(rest.indices)
+    block_columns = structure.columns_in_use(rest)
     ghost_rows = _expand(block_rows, height, rows)
     ghost_columns = _expand(block_columns, width, columns)
     ghost = Compressed(
         rest.data,
-        xp.searchsorted(block_columns, rest.indices),
+        structure.places_among(rest, block_columns),
         xp.concatenate([rest.indptr[block_rows], rest.indptr[-1:]]),
         (len(ghost_rows), len(ghost_columns)),
     )
