@@ -11,6 +11,7 @@ import pytest
 import scipy.io
 from dask.base import tokenize
 from dask.sizeof import sizeof
+from dask.utils import key_split
 from distributed import futures_of, wait
 from distributed.protocol import deserialize, serialize
 
@@ -115,6 +116,16 @@ def test_a_product_leaves_the_partitions_where_they_are(client, cluster_device):
     wait(y := (A @ x).persist())
     assert 0 < bytes_sent() - before < 3 * 40 * 40 * 8  # one plane each way
     assert host(y).sum() == 6 * 40 * 40
+
+
+def test_the_scheduler_expects_even_a_first_product_to_be_quick(client, cluster_device):
+    def assumed():
+        return dask.config.get("distributed.scheduler.default-task-durations")
+
+    A = ds.asarray(DENSE, npartitions=4, device=cluster_device).prepare()
+    y = A @ A.place(X)
+    assert key_split(y.name) in client.run_on_scheduler(assumed)
+    assert key_split(y.name) != key_split((A @ A).parts.name)
 
 
 def test_large_inputs_do_not_travel_in_the_graph(cluster_device):

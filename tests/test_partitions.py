@@ -93,12 +93,12 @@ def test_a_partition_receives_only_the_entries_of_x_that_it_reads(device):
 def test_the_tasks_of_a_product_grow_with_the_neighbours():
     A = ds.gallery.poisson((64, 8), npartitions=32, device="cpu").prepare()
     names = tasks(A @ np.ones(512))
-    assert (names.count("multiply"), names.count("pack")) == (32, 2 * 31)
+    assert (names.count("halo_multiply"), names.count("halo_pack")) == (32, 2 * 31)
 
 
 def test_transposing_a_band_links_only_neighbours():
     A = ds.gallery.poisson((64, 8), npartitions=32, device="cpu")
-    assert tasks(A.tocsc()).count("getitem") <= 4 * 32
+    assert 0 < tasks(A.tocsc()).count("operator_getitem") <= 4 * 32
 
 
 def test_nothing_is_computed_until_it_is_asked_for():

@@ -1,4 +1,4 @@
-"""Tells Dask how to weigh, send and spill what our tasks return."""
+"""Tells Dask how long our tasks take, and how to weigh, send and spill what they return."""
 
 import contextlib
 import functools
@@ -9,17 +9,20 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+import dask
 import numpy as np
 from dask.sizeof import sizeof
 from dask.utils import Dispatch
 from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserialize, dask_serialize
 
+from dsparse.collection.parts import task_prefix
 from dsparse.kernels.devices import Array, device_of, move, namespace
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import SparseArray, SparseVector
-from dsparse.partition.halo import Split
+from dsparse.partition import halo
 
-_PAYLOADS = (SparseArray, SparseVector, Split, Triplets)
+_PAYLOADS = (SparseArray, SparseVector, halo.Split, Triplets)
+_QUICK_STEPS: Any = halo.pack, halo.multiply, halo.sum_ghosts, halo.multiply_transposed
 _CUPY_SERIALIZERS = "distributed.protocol.cupy"
 
 
@@ -93,6 +96,11 @@ def _register_cupy() -> None:
 
 
 def register() -> None:
+    # Dask assumes half a second for a new task, and would sooner move a partition than wait.
+    durations = {task_prefix(step): "2ms" for step in _QUICK_STEPS}
+    dask.config.update_defaults(
+        {"distributed": {"scheduler": {"default-task-durations": durations}}}
+    )
     sizeof.register(_PAYLOADS, lambda payload: payload.nbytes)
     dask_serialize.register(_PAYLOADS, _to_host_frames)
     cuda_serialize.register(_PAYLOADS, _to_device_frames)

@@ -35,6 +35,11 @@ def home(index: int, count: int, addresses: Sequence[str]) -> str:
     return addresses[index * len(addresses) // count]
 
 
+def task_prefix(function: Callable[..., Any]) -> str:
+    """Dask estimates durations by this, so unlike steps must not share it."""
+    return f"{function.__module__.rpartition('.')[2].strip('_')}_{function.__name__.strip('_')}"
+
+
 def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGraph:
     return HighLevelGraph.from_collections(name, tasks, inputs)
 
@@ -125,7 +130,7 @@ class Parts(DaskMethodsMixin):
 
         described = _link([list(call) for call in calls], describe, lambda *items: items)
         token = tokenize(function, described, shared)
-        name = f"{function.__name__.strip('_')}-{tokenize(token, *inputs)}"
+        name = f"{task_prefix(function)}-{tokenize(token, *inputs)}"
         layer = {
             (name, index): Task(
                 (name, index),
