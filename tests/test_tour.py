@@ -1,5 +1,6 @@
 """A short tour of every CUDA kernel, for compute-sanitizer. Each step must agree with the CPU."""
 
+import dask
 import numpy as np
 import pytest
 import scipy.sparse
@@ -71,8 +72,11 @@ def test_every_kernel_runs_and_agrees_with_the_cpu(monkeypatch):
     for module in packing, locality, sums:
         for name in filter(lambda name: name.startswith("LEAST"), dir(module)):
             monkeypatch.setattr(module, name, 1)
-    # The pool would hide an access past the end of an array.
-    with cupy.cuda.using_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)):
+    # The pool would hide an access past the end of an array. Other threads would still use it.
+    with (
+        cupy.cuda.using_allocator(lambda size: cupy.cuda.MemoryPointer(cupy.cuda.Memory(size), 0)),
+        dask.config.set(scheduler="sync"),
+    ):
         for dense in matrices():
             both = zip(STEPS, results(dense, "cuda"), results(dense, "cpu"), strict=True)
             for step, ours, expected in both:
