@@ -21,6 +21,7 @@ from dsparse.collection.reading import read_h5ad, read_mtx, read_npz, read_zarr
 from dsparse.collection.vector import SparseVector, spvv
 from dsparse.resident.spmd import rows, spmd
 
+__version__ = "0.1.0"
 __all__ = [
     "SparseArray",
     "SparseVector",

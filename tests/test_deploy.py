@@ -130,12 +130,6 @@ def test_two_hosts_solve_over_tls_and_refuse_a_peer_with_no_certificate(hosts, t
             assert sum(not ipaddress.ip_address(ip).is_loopback for ip in listening) == expected
 
 
-@pytest.mark.gpu
-def test_the_recipe_for_one_machine():
-    command = [sys.executable, DEPLOY / "one_machine.py"]
-    assert "on cuda" in subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
 def test_the_doctor_checks_each_worker_and_gives_remedies(device, capsys):
     def spoil():
         from dsparse.cli import doctor

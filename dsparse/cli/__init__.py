@@ -4,12 +4,14 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from dsparse import __version__
 from dsparse.cli import convert, doctor, info, solve, spmv
 from dsparse.cli.common import Failure
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("dsparse", description="Sparse matrices on many GPUs.")
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in spmv, solve, info, convert, doctor:
         name = module.__name__.rpartition(".")[2]

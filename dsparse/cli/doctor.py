@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-import importlib.metadata
+import importlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -46,7 +46,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def _versions() -> dict[str, str]:
-    return {name: importlib.metadata.version(name) for name in _PACKAGES}
+    return {name: importlib.import_module(name).__version__ for name in _PACKAGES}
 
 
 def _idle_gpus() -> list[str]:
