@@ -27,7 +27,7 @@ class DyingOnce(WorkerPlugin):
     marker: Path
 
     def transition(self, key, start, finish, **details):
-        if (start, finish) == ("executing", "memory") and key[0].startswith(self.task):
+        if (start, finish) == ("executing", "memory") and f"_{self.task}" in key[0]:
             try:
                 self.marker.touch(exist_ok=False)
             except FileExistsError:
