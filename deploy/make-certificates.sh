@@ -5,6 +5,7 @@ set -euo pipefail
 umask 077
 
 mkdir "${1:?name a new folder}"
+cp "$(dirname "$0")/clear_tls_errors.py" "$1"
 cd "$1"
 seen_at=${2:-$PWD}
 seen_at=${seen_at//\'/\'\'} # as YAML quotes it
@@ -21,6 +22,10 @@ rm ca.key
 
 cat > dask.yaml <<END
 distributed:
+  scheduler: &preload {preload: ['$seen_at/clear_tls_errors.py']}
+  nanny: *preload
+  worker: *preload
+  client: *preload
   comm:
     require-encryption: true
     default-scheme: tls

@@ -91,6 +91,40 @@ with context.wrap_socket(socket.create_connection(("10.0.0.1", 8786), 10)) as co
 """
 
 
+ONE_BREAKS = """
+import concurrent.futures, socket
+import distributed
+
+with distributed.Client(processes=False, n_workers=0, host="127.0.0.1", protocol="tls",
+                        dashboard_address="127.0.0.1:0") as client:
+    listening = client.security.get_listen_args("scheduler")["ssl_context"]
+    calling = client.security.get_connection_args("client")["ssl_context"]
+
+def connect():
+    ours, theirs = socket.socketpair()
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        called = pool.submit(calling.wrap_socket, theirs)
+        return listening.wrap_socket(ours, server_side=True), called.result()
+
+(healthy, staying), (broken, leaving) = connect(), connect()
+leaving.close()
+healthy.setblocking(False)
+for step in lambda: broken.send(b"x"), lambda: healthy.recv(1):
+    try:
+        step()
+    except OSError as error:
+        print(type(error).__name__)
+"""
+
+
+def test_a_broken_tls_connection_leaves_the_others_open(tmp_path):
+    subprocess.run([DEPLOY / "make-certificates.sh", tmp_path / "tls"], check=True)
+    env = os.environ | {"DASK_CONFIG": str(tmp_path / "tls" / "dask.yaml")}
+    printed = subprocess.check_output([sys.executable, "-c", ONE_BREAKS], env=env, text=True)
+    _, of_the_healthy = printed.split()
+    assert of_the_healthy == "SSLWantReadError"
+
+
 def test_two_hosts_solve_over_tls_and_refuse_a_peer_with_no_certificate(hosts, tmp_path):
     tls, address = tmp_path / "it's a folder", "tls://10.0.0.1:8786"
     subprocess.run([DEPLOY / "make-certificates.sh", tls], check=True)
