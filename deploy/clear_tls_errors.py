@@ -8,13 +8,14 @@ import contextlib
 import functools
 import inspect
 import ssl
+from collections.abc import Callable
 
 _SPARE = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-def _clearing(method):
+def _clearing[**P, R](method: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(method)
-    def call(*arguments, **keywords):
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
         try:
             return method(*arguments, **keywords)
         except ssl.SSLError:

@@ -82,15 +82,6 @@ def hosts():
         yield [["ip", "netns", "exec", name] for name in names]
 
 
-PROBE = """
-import socket, ssl, sys
-context = ssl.create_default_context(cafile=sys.argv[1])
-context.check_hostname = False
-with context.wrap_socket(socket.create_connection(("10.0.0.1", 8786), 10)) as connection:
-    print("heard", connection.recv(1))
-"""
-
-
 ONE_BREAKS = """
 import concurrent.futures, socket
 import distributed
@@ -123,6 +114,15 @@ def test_a_broken_tls_connection_leaves_the_others_open(tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", ONE_BREAKS], env=env, text=True)
     _, of_the_healthy = printed.split()
     assert of_the_healthy == "SSLWantReadError"
+
+
+PROBE = """
+import socket, ssl, sys
+context = ssl.create_default_context(cafile=sys.argv[1])
+context.check_hostname = False
+with context.wrap_socket(socket.create_connection(("10.0.0.1", 8786), 10)) as connection:
+    print("heard", connection.recv(1))
+"""
 
 
 def test_two_hosts_solve_over_tls_and_refuse_a_peer_with_no_certificate(hosts, tmp_path):

@@ -89,7 +89,7 @@ def test_a_write_that_is_killed_leaves_nothing_that_reads_as_complete(kind, tmp_
 import os, sys, dask, dsparse as ds
 from dask.callbacks import Callback
 def kill(key, *_):
-    if {"_write" if kind == "zarr" else "_visit"!r} in key[0]:
+    if key[0].startswith({"writing_write" if kind == "zarr" else "tasks_visit"!r}):
         os.kill(os.getpid(), 9)
 with Callback(posttask=kill), dask.config.set(scheduler="sync"):
     ds.eye(50, npartitions=3, device="cpu").to_{kind}(sys.argv[1], overwrite=True)

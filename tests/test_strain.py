@@ -27,7 +27,7 @@ class DyingOnce(WorkerPlugin):
     marker: Path
 
     def transition(self, key, start, finish, **details):
-        if (start, finish) == ("executing", "memory") and f"_{self.task}" in key[0]:
+        if (start, finish) == ("executing", "memory") and key[0].startswith(self.task):
             try:
                 self.marker.touch(exist_ok=False)
             except FileExistsError:
@@ -46,10 +46,12 @@ def test_a_prepared_matrix_is_built_again_when_a_worker_is_lost(device):
 def test_conversions_and_writes_survive_a_killed_worker(device, tmp_path):
     pytest.importorskip("zarr")
     jobs = {
-        "tobsr": lambda A: A.tobsr(5),
-        "route": lambda A: A.tocsc(),
-        "write": lambda A: A.to_zarr(tmp_path / "a.zarr") or ds.read_zarr(tmp_path / "a.zarr"),
-        "visit": lambda A: A.to_mtx(tmp_path / "a.mtx") or ds.read_mtx(tmp_path / "a.mtx"),
+        "base_tobsr": lambda A: A.tobsr(5),
+        "shuffle_route": lambda A: A.tocsc(),
+        "writing_write": lambda A: (
+            A.to_zarr(tmp_path / "a.zarr") or ds.read_zarr(tmp_path / "a.zarr")
+        ),
+        "tasks_visit": lambda A: A.to_mtx(tmp_path / "a.mtx") or ds.read_mtx(tmp_path / "a.mtx"),
     }
     with local_cluster(device, 3) as client:
         for task, job in jobs.items():
