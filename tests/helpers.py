@@ -13,7 +13,8 @@ import dsparse as ds
 from dsparse.kernels.devices import device_of, move
 from dsparse.kernels.dtypes import VALUE_NAMES, index_dtype
 
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+ROOT = Path(__file__).parents[1]
+DEPLOY, EXAMPLES = ROOT / "deploy", ROOT / "docs" / "examples"
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 DTYPES = [np.dtype(getattr(ml_dtypes, name, name)) for name in VALUE_NAMES]
 FORMATS = {

@@ -1,7 +1,6 @@
 import ipaddress
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -12,6 +11,8 @@ from dsparse import cli
 from dsparse.collection.cluster import local_cluster
 from dsparse.io import vectors
 from dsparse.io.locations import Location
+
+from .helpers import ROOT
 
 TEXT = "%%MatrixMarket matrix coordinate complex hermitian\n3 3 2\n1 1 2 0\n3 2 1 -1\n"
 
@@ -28,7 +29,7 @@ def report(text):
 
 def test_the_default_job_runs_as_a_command(device):
     command = [sys.executable, "-m", "dsparse", "spmv", "--workers", "2", "--device", device]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr
     lines = report(done.stdout)
     assert (lines["device"], lines["partitions"], lines["check"][:6]) == (device, "2", "passed")

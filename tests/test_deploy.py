@@ -16,7 +16,8 @@ import yaml
 from dsparse import cli
 from dsparse.collection.cluster import local_cluster
 
-DEPLOY = Path(__file__).parents[1] / "deploy"
+from .helpers import DEPLOY
+
 MANIFESTS = {"daskcluster": "cluster.yaml", "daskjob": "job.yaml"}
 
 

@@ -4,6 +4,7 @@ import concurrent.futures
 import socket
 import ssl
 
+import dask
 import numpy as np
 import psutil
 import pytest
@@ -16,7 +17,7 @@ from dsparse.resident.communicator import Interrupted
 from dsparse.resident.doors import Door, Tls
 from dsparse.resident.transport import _Gpu, choose_nccl
 
-from .helpers import host
+from .helpers import DEPLOY, host
 
 
 def connect(doors):
@@ -73,7 +74,12 @@ def test_a_tls_cluster_solves_over_tls_on_its_own_interface():
         total = comm.allreduce(np.ones(2_000_000)).sum()
         return total, {(type(c), c.getsockname()[0]) for c in comm._connections.values()}
 
-    with local_cluster("cpu", 3, security=Security.temporary()):
+    # Without the preload that docs/clusters.md asks for, a worker may drop out as it starts.
+    script, roles = str(DEPLOY / "clear_tls_errors.py"), ("scheduler", "worker")
+    with (
+        dask.config.set({f"distributed.{role}.preload": [script] for role in roles}),
+        local_cluster("cpu", 3, security=Security.temporary()),
+    ):
         A = ds.gallery.poisson((9,), device="cpu")
         assert ds.spmd(describe, A) == (6e6, {(ssl.SSLSocket, "127.0.0.1")})
         np.testing.assert_allclose(host(ds.linalg.cg(A, A @ np.ones(9)).x), 1)

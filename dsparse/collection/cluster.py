@@ -14,7 +14,8 @@ from dsparse.kernels.compressed import ceil_div
 from dsparse.kernels.devices import Device, has_gpu, namespace
 from dsparse.local import checks
 
-_WAIT_FOR_WORKERS_S = 600
+_WAIT_FOR_QUEUE_S = 600
+_WAIT_FOR_PROCESSES_S = 120
 _LARGEST_PARTITION = 2**31
 _PARTITIONS_IN_MEMORY = 16
 
@@ -29,7 +30,7 @@ def workers(client: Client) -> list[str]:
     """The workers' addresses, in an order that keeps those of one host together."""
     addresses = client.nthreads()
     if not addresses:  # a batch queue has yet to start one
-        client.wait_for_workers(1, timeout=_WAIT_FOR_WORKERS_S)
+        client.wait_for_workers(1, timeout=_WAIT_FOR_QUEUE_S)
     return sorted(addresses or client.nthreads())
 
 
@@ -96,7 +97,7 @@ def local_cluster(device: Device, count: int | None = None, **options: Any) -> I
         start(n_workers=count, **options) as cluster,
         Client(cluster, direct_to_workers=True) as client,
     ):
-        client.wait_for_workers(len(cluster.worker_spec), timeout=_WAIT_FOR_WORKERS_S)
+        client.wait_for_workers(len(cluster.worker_spec), timeout=_WAIT_FOR_PROCESSES_S)
         yield client
 
 
