@@ -282,9 +282,9 @@ def _is_large(values: Array, tol: float) -> Array:
 
 
 def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
-    kept = np.flatnonzero(is_kept := _is_large(deciding, tol))
-    if len(kept) == matrix.nblocks:
+    if (is_kept := _is_large(deciding, tol)).all():
         return matrix
+    kept = np.flatnonzero(is_kept)
     if _ENTRIES_A_SEARCH * len(matrix.indptr) < matrix.nblocks:
         indptr = np.searchsorted(kept, matrix.indptr)
     else:

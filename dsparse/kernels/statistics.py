@@ -70,8 +70,11 @@ def rounded_square_total(matrix: Compressed, axis: int | None) -> Array:
     """As `square_total`, but good only to the values' own precision."""
     if matrix.device == "cpu" and axis is None and matrix.dtype.char in "fF":
         values = matrix.data.reshape(-1)
-        bands = (values[first:][:_SHORT_SUM] for first in range(0, len(values), _SHORT_SUM))
-        quick = sum((np.vdot(band, band).real for band in bands), np.zeros(1))
+        whole = len(values) - len(values) % _SHORT_SUM
+        bands, rest = values[:whole].reshape(-1, _SHORT_SUM), values[whole:]
+        with np.errstate(all="ignore"):
+            quick = np.vecdot(bands, bands).real.sum(dtype="f8", keepdims=True)
+            quick += np.vdot(rest, rest).real
         if _SAFE_FROM_UNDERFLOW < quick[0] < np.inf:
             return quick
     return square_total(matrix, axis)
