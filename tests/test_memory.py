@@ -1,6 +1,7 @@
 """Memory is freed as soon as its result is dropped, so nothing may be left in a cycle."""
 
 import gc
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -47,3 +48,14 @@ def test_a_dropped_result_lets_go_of_its_operand():
     parts, result = weakref.ref(A.parts), (A * 2) @ np.ones(81)
     del A, result
     assert parts() is None
+
+
+@pytest.mark.parametrize("blocksize", [1, 2])
+def test_a_product_with_a_few_rows_does_not_copy_them(blocksize):
+    rows = ds.local.asarray(np.ones((400, 1000)), blocksize=blocksize, device="cpu")[:100]
+    tracemalloc.start()
+    y = rows @ np.ones(1000)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert (y == 1000).all()
+    assert peak < rows.nbytes / 10

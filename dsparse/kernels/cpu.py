@@ -33,12 +33,15 @@ _SCIPY_OPERATIONS: dict[np.ufunc, Any] = {
 def as_scipy(matrix: Compressed) -> Any:
     """A SciPy view with whole blocks, so of a shape rounded up. Halves are viewed as their bits."""
     if "scipy" not in matrix.cache:
-        data, indices, indptr = _bits_of_halves(matrix.data), matrix.indices, matrix.indptr
-        shape = tuple(np.add(matrix.shape, matrix.overhang))
+        data, shape = _bits_of_halves(matrix.data), tuple(np.add(matrix.shape, matrix.overhang))
         if matrix.is_scalar:
-            view = scipy.sparse.csr_array((data.reshape(-1), indices, indptr), shape)
+            view, data = scipy.sparse.csr_array(shape, dtype=data.dtype), data.reshape(-1)
         else:
-            view = scipy.sparse.bsr_array((data, indices, indptr), shape)
+            view = scipy.sparse.bsr_array(shape, dtype=data.dtype, blocksize=matrix.blocksize)
+        # The constructor would copy any buffer that is a small part of a larger array.
+        dtype = np.result_type(matrix.indices, matrix.indptr, view.indptr)
+        view.indices, view.indptr = (np.asarray(own, dtype) for own in matrix.buffers[1:])
+        view.data = data
         view.has_canonical_format = True
         matrix.cache["scipy"] = view
     return matrix.cache["scipy"]
