@@ -17,6 +17,7 @@ from distributed.protocol import deserialize, serialize
 
 import dsparse as ds
 from dsparse.collection.parts import LARGEST_IN_GRAPH
+from dsparse.local import product
 from dsparse.partition import halo
 
 from .helpers import assert_eq, each_dtype, each_format, host, random_dense
@@ -116,6 +117,21 @@ def test_a_product_leaves_the_partitions_where_they_are(client, cluster_device):
     wait(y := (A @ x).persist())
     assert 0 < bytes_sent() - before < 3 * 40 * 40 * 8  # one plane each way
     assert host(y).sum() == 6 * 40 * 40
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((9, 9), "i1"), ((9, 2), "f2"), ((0, 0), "c8")])
+def test_a_rehearsal_asks_for_the_kernels_that_a_product_will(monkeypatch, device, shape, dtype):
+    A = ds.local.asarray(np.ones(shape, dtype), device=device)
+    split, asked, multiply = halo.split(A, 0, shape[1] // 2), [], product.multiply
+
+    def spy(form, transpose, x, y, alpha, beta, dtype, out=None):
+        asked.append((form.shape, x.dtype))
+        return multiply(form, transpose, x, y, alpha, beta, dtype, out)
+
+    monkeypatch.setattr(product, "multiply", spy)
+    halo.rehearse(split)
+    forms = [split.owned.form, split.ghost.form][: 1 + bool(A.nnz)]
+    assert asked == [(form.shape, {"i1": "i4", "f2": "f4", "c8": "c8"}[dtype]) for form in forms]
 
 
 def test_the_scheduler_expects_even_a_first_product_to_be_quick(client, cluster_device):

@@ -5,9 +5,11 @@ import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from dsparse.collection.cluster import current_client
 from dsparse.collection.parts import Parts, Ref
 from dsparse.kernels.dtypes import DType
 from dsparse.kernels.packed import summarize
+from dsparse.local import SparseArray
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import halo
 from dsparse.partition.bounds import Bounds
@@ -40,7 +42,7 @@ class Plan:
         is_square = row_bounds[-1] == columns
         x_bounds = row_bounds if is_square else boundaries.even(columns, count, block_width)
         calls = [(ref, *x_bounds[ref.number : ref.number + 2]) for ref in parts.refs()]
-        splits = Parts.run(halo.split, calls).spread()
+        splits = Parts.run(_split_and_rehearse if current_client() else halo.split, calls).spread()
 
         reports = splits.map(_report, x_bounds=x_bounds).gather()
         neighbours, layouts, bytes_read, entries = zip(*reports, strict=True)
@@ -94,6 +96,13 @@ class Plan:
         return Parts.run(
             halo.multiply_transposed, [(*call, alpha, beta) for call in operands], dtype=dtype
         )
+
+
+def _split_and_rehearse(part: SparseArray, start: int, stop: int) -> halo.Split:
+    """If a product had to compile, the scheduler would take all products to be slow."""
+    split = halo.split(part, start, stop)
+    halo.rehearse(split)
+    return split
 
 
 def _report(split: halo.Split, x_bounds: Bounds) -> tuple[Any, ...]:

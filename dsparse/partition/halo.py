@@ -15,7 +15,7 @@ from dsparse.kernels import structure
 from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed, ceil_div, empty
 from dsparse.kernels.devices import Array, Device, device_of, namespace
-from dsparse.kernels.dtypes import DType, index_dtype, without_halves
+from dsparse.kernels.dtypes import DType, index_dtype, product_dtype, without_halves
 from dsparse.kernels.packed import Form, Prepared
 from dsparse.local import SparseArray, product
 from dsparse.local.operands import on_device
@@ -137,6 +137,13 @@ def multiply(
     if packs:
         add_ghosts(part, namespace(part.device).concatenate(packs), alpha, out)
     return out
+
+
+def rehearse(part: Split) -> None:
+    """A product with zeros of the matrix's own type, which compiles its kernels."""
+    xp, dtype = namespace(part.device), product_dtype((part.owned.form.dtype,), "", None)
+    x = xp.zeros(max(1, part.owned_columns.stop), dtype)
+    multiply(part, x, [pack(x, xp.zeros_like(part.ghost_columns))], None, 1, None, dtype)
 
 
 def sum_ghosts(part: Split, x: Array, alpha: Any, dtype: DType) -> Array:
