@@ -31,18 +31,17 @@ BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     **dict.fromkeys(
-        ("combine", "project", "add_rows", "append_row", "add_at_and_dot"),
+        ("combine", "project", "add_rows", "append_row", "add_at_and_dot", "unite", "scale_blocks"),
         lambda dtype: dtype.char in "fdFD",
     ),
     **dict.fromkeys(("find_extremes", "find_extreme"), lambda dtype: dtype.char in "iIlLfd"),
-    "write_terms": lambda dtype: dtype.itemsize >= 4,
     "sum_duplicates": lambda dtype: dtype.name not in ("float16", "bfloat16"),
 }
 
 
 def instance(template, dtype, wide):
     total = cuda_type(product_dtype((dtype,), "", None))
-    types = dict.fromkeys(("Value", "X", "Y", "From"), cuda_type(dtype))
+    types = dict.fromkeys(("Value", "OtherValue", "X", "Y", "From"), cuda_type(dtype))
     types |= {"T": total, "Alpha": total, "Beta": total + "*" * wide, "Word": "u32"}
     types |= {"To": "bf16" if wide else "Complex<f64>", "Tol": cuda_type(threshold(0, dtype).dtype)}
     types["S"] = "Complex<f64>" if dtype.kind == "c" else "f64"

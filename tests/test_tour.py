@@ -22,6 +22,8 @@ STEPS = [
     *("A + A[::-1]", "A * A[::-1]", "A.tobsr(2) - A[::-1].tobsr(2)", "A * y[:, None]", "A[1] @ x"),
     *("A.sum()", "A.max()", "A.max(0)", "A.min(1)", "A.count_nonzero(0)", "A.diagonal()"),
     *("A.astype('f4')", "ds.local.coo_to_dense(*triplets)", "ds.local.from_coo(*triplets)"),
+    *("A[:, 1::3]", "A[:, ::-2]", "A.maximum(A[::-1])", "ds.local.hstack([A, A])"),
+    *("ds.local.from_csr(*A.buffers(), A.shape)", "A.tobsr(3) * x"),
     *("spread(A).prepare() @ x", "y @ spread(A)"),
 ]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from dsparse.kernels import cpu, structure
+from dsparse.kernels import structure
 from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed, Shape, empty
 from dsparse.kernels.devices import Array, device_of
@@ -13,21 +13,25 @@ from dsparse.kernels.dtypes import DType, is_half, without_halves
 _LOGICAL = np.logical_and, np.logical_or, np.logical_xor
 
 
+def _is_array(operand: Any) -> bool:
+    return getattr(operand, "ndim", 0) > 0
+
+
 def _truth(operand: Any) -> Any:
-    return structure.cast(operand, np.dtype(bool)) if np.ndim(operand) else bool(operand)
+    return structure.cast(operand, np.dtype(bool)) if _is_array(operand) else bool(operand)
 
 
+@np.errstate(all="ignore")
 def _call(ufunc: np.ufunc, dtype: DType, matrix: Compressed, *operands: Any) -> Compressed:
     """`matrix` with the values that `ufunc` gives. Halves are computed in float32."""
     widened = [
-        structure.cast(item, np.dtype("f4")) if np.ndim(item) and is_half(item.dtype) else item
+        structure.cast(item, np.dtype("f4")) if _is_array(item) and is_half(item.dtype) else item
         for item in operands
     ]
     if ufunc in _LOGICAL:  # CuPy's take no complex values
         widened = [_truth(item) for item in widened]
     function = ufunc if matrix.device == "cpu" else getattr(matrix.xp, ufunc.__name__)
-    with np.errstate(all="ignore"):
-        return matrix.with_data(structure.cast(function(*widened), dtype))
+    return matrix.with_data(structure.cast(function(*widened), dtype))
 
 
 def _with_clean_edges(matrix: Compressed) -> Compressed:
@@ -77,6 +81,8 @@ def with_dense(matrix: Compressed, ufunc: np.ufunc, dtype: DType, dense: Array) 
     """Only the stored values meet `dense`."""
     if not matrix.nblocks:
         return empty(matrix.shape, matrix.blocksize, dtype, matrix.device)
+    if ufunc is np.multiply and (scaled := backend(matrix.device).scale(matrix, dtype, dense)):
+        return scaled
     return _with_clean_edges(_call(ufunc, dtype, matrix, matrix.data, at_entries(matrix, dense)))
 
 
@@ -91,10 +97,11 @@ def _is_finite(values: Array) -> bool:
 
 def with_sparse(first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed) -> Compressed:
     """For two matrices of one shape and block size. Zeros in the result are not stored."""
-    if first.device == "cpu" and (result := cpu.combine(first, ufunc, dtype, second)):
-        return result
-    if first.indices is not second.indices or first.indptr is not second.indptr:
-        kernels = backend(first.device)
+    kernels = backend(first.device)
+    if combined := kernels.combine(first, ufunc, dtype, second):
+        result, has_zeros = combined
+        return structure.compress(result, 0) if has_zeros else result
+    if not first.shares_pattern(second):
         if ufunc is np.multiply and _is_finite(second.data):
             second = kernels.matches(first, second)
         else:

@@ -3,6 +3,8 @@
 import functools
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
 from dsparse.kernels import cpu
 from dsparse.kernels.compressed import Compressed, Shape
 from dsparse.kernels.devices import Array, Device
@@ -53,6 +55,12 @@ class Backend(Protocol):
     def add_at(self, terms: Array, places: Array, out: Array) -> None:
         """``out[places] += terms``, for distinct places."""
 
+    def span(self, integers: Array) -> tuple[int, int]:
+        """The least and the largest of a 1-D array that is not empty."""
+
+    def is_canonical(self, indices: Array, indptr: Array, columns: int, base: int) -> bool:
+        """Whether unchecked integers are valid, and each row's rise. There must be some."""
+
     def assemble(self, values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
         """CSR from triplets in any order, with duplicates summed. Takes no halves."""
 
@@ -73,6 +81,19 @@ class Backend(Protocol):
 
     def take_columns(self, matrix: Compressed, columns: Array) -> Compressed:
         """The same for columns."""
+
+    def append_rows(
+        self, piece: Compressed, shift: int, next_free: Array, data: Array, indices: Array
+    ) -> None:
+        """Copy each block row to its `next_free` place, and move that on. Columns gain `shift`."""
+
+    def combine(
+        self, first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
+    ) -> tuple[Compressed, bool] | None:
+        """`ufunc` of two matrices, and whether it stores a zero block; None with no quick way."""
+
+    def scale(self, matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
+        """The values times those of a 2-D array that broadcasts; None with no quick way."""
 
     def align(self, first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
         """Two matrices of one shape and block size, with zeros stored where only the other is."""

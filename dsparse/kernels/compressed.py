@@ -69,6 +69,10 @@ class Compressed:
         return len(self.indices)
 
     @property
+    def block_values(self) -> int:
+        return self.blocksize[0] * self.blocksize[1]
+
+    @property
     def is_scalar(self) -> bool:
         return self.blocksize == (1, 1)
 
@@ -77,8 +81,14 @@ class Compressed:
         """How many rows and columns of the last blocks lie outside the shape."""
         return -self.shape[0] % self.blocksize[0], -self.shape[1] % self.blocksize[1]
 
+    def shares_pattern(self, other: Compressed) -> bool:
+        """Whether the two hold the very same indices."""
+        return self.indices is other.indices and self.indptr is other.indptr
+
     def with_data(self, data: Array) -> Compressed:
-        return Compressed(data, self.indices, self.indptr, self.shape)
+        return (
+            self if data is self.data else Compressed(data, self.indices, self.indptr, self.shape)
+        )
 
     def map_values(self, change: Callable[[Array], Array]) -> Compressed:
         return self.with_data(change(self.data))
@@ -110,13 +120,13 @@ def stack_rows(pieces: Sequence[Compressed]) -> Compressed:
     """The pieces, top to bottom, in new buffers. Only the last may end inside a block."""
     xp = pieces[0].xp
     dtype = index_dtype(sum(piece.nblocks for piece in pieces))
-    indptrs, before = [xp.zeros(1, dtype)], 0
+    indptr, row, before = xp.empty(sum(piece.grid[0] for piece in pieces) + 1, dtype), 0, 0
     for piece in pieces:
-        indptrs.append(piece.indptr[1:].astype(dtype, copy=False) + before)
-        before += piece.nblocks
+        xp.add(piece.indptr, dtype.type(before), out=indptr[row : row + len(piece.indptr)])
+        row, before = row + piece.grid[0], before + piece.nblocks
     return Compressed(
         concatenate([piece.data for piece in pieces]),
         concatenate([piece.indices for piece in pieces]),
-        xp.concatenate(indptrs),
+        indptr,
         (sum(piece.shape[0] for piece in pieces), pieces[0].shape[1]),
     )

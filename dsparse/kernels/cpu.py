@@ -161,6 +161,20 @@ def add_at(terms: Array, places: Array, out: Array) -> None:
         out[places] += terms
 
 
+def span(integers: Array) -> tuple[int, int]:
+    return int(integers.min()), int(integers.max())
+
+
+def is_canonical(indices: Array, indptr: Array, columns: int, base: int) -> bool:
+    has_ends = indptr[0] == base and indptr[-1] == len(indices) + base
+    if not has_ends or (indptr[1:] < indptr[:-1]).any():
+        return False
+    in_order = np.ones(len(indices) + 1, bool)
+    np.greater(indices[1:], indices[:-1], out=in_order[1:-1])
+    in_order[indptr - base if base else indptr] = True
+    return bool(in_order.all() and indices.min() >= base and indices.max() < columns + base)
+
+
 def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
     result = scipy.sparse.coo_array((values, (rows, columns)), shape).tocsr()
     return _from_scipy(result, values.dtype, shape)
@@ -208,6 +222,15 @@ def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
     return _from_scipy(result, pieces[0].dtype, result.shape)
 
 
+def append_rows(
+    piece: Compressed, shift: int, next_free: Array, data: Array, indices: Array
+) -> None:
+    places = (next_free - piece.indptr[:-1])[block_rows(piece)] + np.arange(piece.nblocks)
+    data[places] = piece.data
+    indices[places] = piece.indices.astype(indices.dtype, copy=False) + shift
+    next_free += np.diff(piece.indptr)
+
+
 def row_totals(matrix: Compressed) -> Array:
     """Of a CSR matrix, added pairwise."""
     out, rows = np.zeros(matrix.shape[0], matrix.dtype), np.flatnonzero(np.diff(matrix.indptr))
@@ -236,7 +259,7 @@ def matches(first: Compressed, second: Compressed) -> Compressed:
 
 def combine(
     first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
-) -> Compressed | None:
+) -> tuple[Compressed, bool] | None:
     """SciPy's own elementwise operation, if it has one that agrees with NumPy's."""
     if ufunc not in _SCIPY_OPERATIONS or any(is_half(own.dtype) for own in (first, second)):
         return None
@@ -247,7 +270,16 @@ def combine(
     result = _SCIPY_OPERATIONS[ufunc](as_scipy(first), as_scipy(second))
     if getattr(result, "blocksize", (1, 1)) != first.blocksize or result.dtype != dtype:
         return None
-    return _from_scipy(result, dtype, first.shape)
+    return _from_scipy(result, dtype, first.shape), False
+
+
+def scale(matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
+    """By rows, the factors are repeated straight into the result."""
+    if not (matrix.is_scalar and dense.shape == (matrix.shape[0], 1) and dtype.char in "fdFD"):
+        return None
+    out = dense.astype(dtype)[:, :, None].repeat(np.diff(matrix.indptr), axis=0)
+    with np.errstate(all="ignore"):
+        return matrix.with_data(np.multiply(matrix.data, out, out, dtype=dtype))
 
 
 def spgemm(first: Compressed, second: Compressed) -> Compressed:

@@ -10,6 +10,8 @@ type DType = np.dtype[Any]
 # Indices stay below this, so that they still fit with a base of 1. Tests lower it.
 INT32_LIMIT = 2**31 - 1
 
+_INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
 VALUE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
@@ -18,7 +20,7 @@ VALUE_NAMES = (
 
 def index_dtype(largest: int) -> DType:
     """The narrowest index type for values up to `largest`."""
-    return np.dtype(np.int32 if largest < INT32_LIMIT else np.int64)
+    return _INT32 if largest < INT32_LIMIT else _INT64
 
 
 @functools.cache
@@ -59,6 +61,7 @@ def product_dtype(operands: tuple[DType, ...], scalar_kinds: str, requested: Any
     return dtype
 
 
+@functools.lru_cache(typed=True)
 def threshold(tol: float, dtype: DType) -> Any:
     """`tol` as the NumPy scalar with which magnitudes of `dtype` are compared.
 

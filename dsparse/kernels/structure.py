@@ -61,8 +61,10 @@ def _move_blocks(
     if matrix.is_scalar:
         return move(matrix)
     numbers = matrix.xp.arange(matrix.nblocks, dtype=matrix.indptr.dtype).reshape(-1, 1, 1)
-    moved = move(Compressed(numbers, matrix.indices, matrix.indptr, matrix.grid))
-    return Compressed(blocks[moved.data.reshape(-1)], moved.indices, moved.indptr, shape)
+    moved = move(scalars := Compressed(numbers, matrix.indices, matrix.indptr, matrix.grid))
+    if moved is scalars:
+        return matrix
+    return Compressed(blocks.take(moved.data.reshape(-1), 0), moved.indices, moved.indptr, shape)
 
 
 def transpose(matrix: Compressed) -> Compressed:
@@ -145,10 +147,7 @@ def stack_columns(pieces: Sequence[Compressed]) -> Compressed:
     indices = xp.empty(blocks, index_dtype(sum(piece.grid[1] for piece in pieces)))
     next_free, columns_before = xp.array(indptr)[:-1], 0
     for piece in pieces:
-        places = (next_free - piece.indptr[:-1])[block_rows(piece)] + xp.arange(piece.nblocks)
-        data[places] = piece.data
-        indices[places] = piece.indices.astype(indices.dtype, copy=False) + columns_before
-        next_free += xp.diff(piece.indptr)
+        backend(piece.device).append_rows(piece, columns_before, next_free, data, indices)
         columns_before += piece.grid[1]
     shape = pieces[0].shape[0], sum(piece.shape[1] for piece in pieces)
     return Compressed(data, indices, indptr, shape)
@@ -190,10 +189,7 @@ def to_triplets(matrix: Compressed) -> Triplets:
 def canonicalize(matrix: Compressed) -> Compressed:
     """Sort the rows of buffers that may break `Compressed`'s rule, and sum their duplicates."""
     xp = matrix.xp
-    in_order = xp.ones(matrix.nblocks + 1, bool)
-    in_order[1:-1] = matrix.indices[1:] > matrix.indices[:-1]
-    in_order[matrix.indptr] = True
-    if in_order.all():
+    if not matrix.nblocks:
         return matrix
     triplets = to_triplets(matrix)
     if matrix.is_scalar or _sort_blocks(triplets).nblocks == matrix.nblocks:

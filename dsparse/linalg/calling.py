@@ -1,6 +1,7 @@
 """Runs a solver's job on a `ds.local` matrix here, or on a distributed one through `spmd`."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -24,6 +25,8 @@ from dsparse.resident.transport import Transport, check_transport
 type AnyMatrix = SparseArray | local.SparseArray
 
 _QUIET_S = 2
+# Fewer steps than this seldom win back the time that packing takes.
+_STEPS_TO_REPAY = 50
 
 
 def check_matrix(A: Any, solver: str, square: bool) -> None:
@@ -33,8 +36,10 @@ def check_matrix(A: Any, solver: str, square: bool) -> None:
         raise ValueError(f"{solver} needs a square matrix, not one of shape {A.shape}")
 
 
-def prepared(A: AnyMatrix) -> AnyMatrix:
+def prepared(A: AnyMatrix, most_steps: float = math.inf) -> AnyMatrix:
     """Small partitions of one worker are joined first, as each pair would exchange a halo."""
+    if isinstance(A, local.SparseArray) and not A.is_transposed and most_steps < _STEPS_TO_REPAY:
+        return A
     if isinstance(A, local.SparseArray) or A.plan or A.T.plan:
         return A.prepare()
     if A.npartitions > default_npartitions(A.npartitions):
@@ -90,7 +95,7 @@ def call(
 ) -> Any:
     """``job(comm, A, *arguments)``, with the arguments and the results of `spmd`.
 
-    A is prepared. The job must not change its vectors.
+    A comes from `prepared`. The job must not change its vectors.
     """
     with _progress(solver) as report:
         if isinstance(A, SparseArray):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dsparse.kernels.devices import Array, move
-from dsparse.linalg.calling import AnyMatrix, check_matrix, split_vector
+from dsparse.linalg.calling import AnyMatrix, check_matrix, prepared, split_vector
 from dsparse.linalg.run import Outcome, Run, solve
 from dsparse.linalg.solution import Solution
 from dsparse.linalg.space import Scalar
@@ -54,7 +54,7 @@ def lsqr(
     numbers = map(check_tol, (damp, atol, btol, conlim), _Settings._fields[:-1], strict=True)
     settings = _Settings._make((*numbers, limit))
     b, x0 = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
-    centre = x0 if damp else None
+    A, centre = prepared(A, limit), x0 if damp else None
     return solve("lsqr", _iterate, A, b, x0, settings, centre, check=check, transport=transport)
 
 

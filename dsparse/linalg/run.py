@@ -10,7 +10,7 @@ import numpy as np
 
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
-from dsparse.linalg.calling import AnyMatrix, call, own_range, prepared, working_dtype
+from dsparse.linalg.calling import AnyMatrix, call, own_range, working_dtype
 from dsparse.linalg.solution import ConvergenceError, Solution
 from dsparse.linalg.space import Space
 from dsparse.resident import checkpoints
@@ -115,7 +115,7 @@ def solve(
     """``method(run, A, *arguments)`` on every rank, which leaves the answer in ``run.x``."""
     if b is None:
         raise TypeError("b must be a vector, not None")
-    dtype, A, losses = working_dtype(A, b, x0, *arguments), prepared(A), 0
+    dtype, losses = working_dtype(A, b, x0, *arguments), 0
     start, history = x0, list[float]()
     while True:
         try:

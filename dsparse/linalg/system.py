@@ -136,6 +136,6 @@ def solve_system(
     tolerances = check_tol(rtol, "rtol"), check_tol(atol, "atol")
     settings = Settings(method, *tolerances, limit * steps_an_iteration)
     vectors = split_vector(b, "b", A, 0), split_vector(x0, "x0", A, 1)
-    A = prepared(A)
+    A = prepared(A, settings.maxiter)
     arguments = settings, *preconditioners.arguments(M, A)
     return solve(solver, iterate, A, *vectors, *arguments, check=check, transport=transport)

@@ -65,12 +65,19 @@ def _from_blocks(
     grid = block_grid(shape, checks.check_blocksize(blocks.shape[1:]))
     checks.check_integers(indices, "indices", len(blocks), "as long as data")
     checks.check_integers(indptr, "indptr", grid[0] + 1, "one more than the compressed side")
-    indptr = checks.check_indptr(indptr, len(blocks), base)
-    storage = Compressed(
-        blocks, checks.check_indices(indices, "indices", grid[1], base), indptr, shape
+    is_sound = len(blocks) and backend(device_of(blocks)).is_canonical(
+        indices, indptr, grid[1], base
     )
+    if not is_sound:
+        checks.check_indptr(indptr, len(blocks), base)
+        checks.check_indices(indices, "indices", grid[1], base)
+    indices, indptr = (
+        checks.from_zero(indices, grid[1], base),
+        checks.from_zero(indptr, len(blocks), base),
+    )
+    storage = Compressed(blocks, indices, indptr, shape)
     _check_overhang(storage)
-    return structure.canonicalize(storage)
+    return storage if is_sound else structure.canonicalize(storage)
 
 
 def from_csr(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dsparse.kernels.backend import Order
+from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Shape
 from dsparse.kernels.devices import Array, Device, device_of, has_gpu
 from dsparse.kernels.dtypes import DType, index_dtype
@@ -32,6 +32,9 @@ def check_count(value: Any, name: str, least: int = 0) -> int:
 
 
 def _check_pair(value: Any, name: str, least: int) -> Shape:
+    is_plain = type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int
+    if is_plain and least <= min(value) and max(value) <= LARGEST_SIZE:
+        return value
     if np.shape(value) != (2,):
         raise ValueError(f"{name} must be a pair (rows, columns), not {value!r}")
     rows, columns = (check_count(side, f"each side of {name} {value}", least) for side in value)
@@ -111,20 +114,26 @@ def check_integers(array: Any, name: str, length: int, counted: str) -> Any:
     return array
 
 
+def from_zero(indices: Array, largest: int, base: int) -> Array:
+    """Checked indices, counted from 0, in their narrowest type."""
+    narrowed = indices.astype(index_dtype(largest), copy=False)
+    return narrowed - base if base else narrowed
+
+
 def check_indices(indices: Array, name: str, size: int, base: int, first: int = 0) -> Array:
     """Indices into `size` places, counted from 0. Errors number them from `first`."""
-    if len(indices) and (int(indices.min()) < base or int(indices.max()) >= size + base):
+    least, most = backend(device_of(indices)).span(indices) if len(indices) else (base, -1)
+    if least < base or most >= size + base:
         wide = indices.astype(np.int64)
         at = int(((wide < base) | (wide >= size + base)).argmax())
         raise ValueError(
             f"{name}[{first + at}] is {indices[at]}, outside the range from {base} to "
             f"{size + base - 1} (base={base})"
         )
-    narrowed = indices.astype(index_dtype(size), copy=False)
-    return narrowed - base if base else narrowed
+    return from_zero(indices, size, base)
 
 
-def check_indptr(indptr: Array, entries: int, base: int) -> Array:
+def check_indptr(indptr: Array, entries: int, base: int) -> None:
     falls = indptr[1:] < indptr[:-1]
     if falls.any():
         at = int(falls.argmax()) + 1
@@ -136,8 +145,6 @@ def check_indptr(indptr: Array, entries: int, base: int) -> Array:
             f"indptr must run from {base} to {entries + base}, as data has {entries} entries and "
             f"base={base}, but it runs from {indptr[0]} to {indptr[-1]}"
         )
-    narrowed = indptr.astype(index_dtype(entries), copy=False)
-    return narrowed - base if base else narrowed
 
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: DType, device: Device) -> None:

@@ -16,34 +16,37 @@ if TYPE_CHECKING:
     from dsparse.local.base import Matrix
 
 
-def _is_number(operand: Any) -> bool:
-    is_array = isinstance(operand, np.ndarray | np.generic)
-    return isinstance(operand, numbers.Number) or (is_array and operand.ndim == 0)
+def _as_number(operand: Any) -> Any:
+    """None for an array. One of NumPy's with no dimensions is a number."""
+    if isinstance(operand, Sparse):
+        return None
+    if isinstance(operand, np.ndarray):
+        return None if operand.ndim else operand[()]
+    return operand if isinstance(operand, (float, int, np.generic, numbers.Number)) else None
 
 
-def _at_zero(ufunc: np.ufunc, operands: tuple[Any, ...]) -> Any:
+@np.errstate(all="ignore")
+def _at_zero(ufunc: np.ufunc, operands: list[Any], scalars: list[Any]) -> Any:
     """What NumPy gives where the arrays are zero, which tells the result's type too."""
-    samples = (item if _is_number(item) else np.zeros(1, item.dtype) for item in operands)
-    with np.errstate(all="ignore"):
-        return ufunc(*samples)
+    pairs = zip(operands, scalars, strict=True)
+    return ufunc(*[np.zeros(1, item.dtype) if own is None else own for item, own in pairs])
 
 
-def apply(ufunc: np.ufunc, matrix: Matrix, *operands: Any) -> Matrix:
-    """``ufunc(*operands)``, where `matrix` is one of them."""
+def apply(ufunc: np.ufunc, matrix: Matrix, *given: Any) -> Matrix:
+    """``ufunc(*given)``, where `matrix` is one of them."""
     if ufunc.nout != 1 or ufunc.nin > 2 or ufunc.signature:
         raise TypeError(f"{ufunc.__name__} is not supported on sparse arrays")
     if matrix.device == "cuda" and getattr(np, ufunc.__name__, None) is not ufunc:
         raise TypeError(f"on a GPU only NumPy's own ufuncs are supported, not {ufunc.__name__}")
-    operands = tuple(
-        item if _is_number(item) or isinstance(item, Sparse) else as_operand(item, "an operand")
-        for item in operands
-    )
-    zero = _at_zero(ufunc, operands)
-    dtype, others = value_dtype(zero.dtype), [item for item in operands if item is not matrix]
-    is_scaling = ufunc is np.multiply or (ufunc is np.divide and operands[0] is matrix)
-    is_sparse = len(operands) == 2 and all(isinstance(item, Sparse) for item in operands)
-    is_dense = not is_sparse and not all(map(_is_number, others))
-    if (is_dense or zero[0] != 0) and (is_sparse or not is_scaling):
+    operands, scalars, other = list(given), list(map(_as_number, given)), int(given[0] is matrix)
+    has_array = len(given) == 2 and scalars[other] is None
+    is_sparse = has_array and isinstance(given[other], Sparse)
+    if is_dense := has_array and not is_sparse:
+        operands[other] = as_operand(given[other], "an operand")
+    zeros = _at_zero(ufunc, operands, scalars)
+    dtype = value_dtype(zeros.dtype)
+    is_scaling = ufunc is np.multiply or (ufunc is np.divide and given[0] is matrix)
+    if (is_dense or zeros[0] != 0) and (is_sparse or not is_scaling):
         raise TypeError(
             f"{ufunc.__name__} of these operands is not zero wherever the sparse array is, so the "
             "result would be dense; if that is what you want, call toarray() first"
@@ -51,10 +54,8 @@ def apply(ufunc: np.ufunc, matrix: Matrix, *operands: Any) -> Matrix:
     if is_sparse:
         return _with_sparse(ufunc, dtype, *operands)
     if is_dense:
-        return _with_dense(ufunc, dtype, matrix, others[0])
-    scalars = tuple(None if item is matrix else item for item in operands)
-    scalars = tuple(item[()] if isinstance(item, np.ndarray) else item for item in scalars)
-    return matrix.map_storage(arithmetic.with_scalars, ufunc, dtype, scalars, dtype=dtype)
+        return _with_dense(ufunc, dtype, matrix, operands[other])
+    return matrix.map_storage(arithmetic.with_scalars, ufunc, dtype, tuple(scalars), dtype=dtype)
 
 
 def check_partner(matrix: Matrix, other: Any) -> None:
@@ -77,14 +78,17 @@ def _with_sparse(ufunc: np.ufunc, dtype: DType, first: Any, second: Any) -> Matr
         )
     if first.is_transposed and second.is_transposed:
         return _with_sparse(ufunc, dtype, first.T, second.T).T
-    first, second = first.tobsr(first.blocksize), second.tobsr(first.blocksize)
+    if first.is_transposed or second.is_transposed or first.blocksize != second.blocksize:
+        first, second = first.tobsr(first.blocksize), second.tobsr(first.blocksize)
     return first.map_storage(arithmetic.with_sparse, ufunc, dtype, second, dtype=dtype)
 
 
 def _with_dense(ufunc: np.ufunc, dtype: DType, matrix: Matrix, dense: Any) -> Matrix:
     shape = (1,) * (2 - dense.ndim) + dense.shape
-    if len(shape) > 2 or any(
-        own not in (1, size) for own, size in zip(shape, matrix.shape, strict=True)
+    if (
+        len(shape) > 2
+        or shape[0] not in (1, matrix.shape[0])
+        or shape[1] not in (1, matrix.shape[1])
     ):
         raise ValueError(
             f"an operand of shape {dense.shape} does not broadcast to {matrix.shape}; to scale "

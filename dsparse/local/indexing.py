@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dsparse.kernels import structure
+from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed
-from dsparse.kernels.devices import Array, namespace_of
+from dsparse.kernels.devices import Array, device_of, move, namespace_of
 from dsparse.local.operands import Whole
 from dsparse.local.sparse import Sparse
 
@@ -58,7 +59,8 @@ def _places(matrix: Matrix, key: Any, axis: int) -> Places:
         return key if len(key) else range(0)
     if not len(key):
         return range(0)
-    _check_range(least := int(key.min()), int(key.max()), size, axis)
+    least, most = backend(device_of(key)).span(key)
+    _check_range(least, most, size, axis)
     return key.astype(np.int64) % size if least < 0 else key.astype(np.int64)
 
 
@@ -69,10 +71,16 @@ def _as_blocks(places: Places, side: int, size: int) -> Places | None:
         return places if is_whole else None
     if side == 1:
         return places
-    xp, blocks = namespace_of(places), places[::side] // side
-    whole = (blocks[:, None] * side + xp.arange(side)).reshape(-1)
+    # The first few, on the host, usually settle it.
+    if not _are_in_blocks(move(places[: 4 * side], "cpu"), side):
+        return None
     ends_well = len(places) % side == 0 or int(places[-1]) == size - 1
-    return blocks if ends_well and (whole[: len(places)] == places).all() else None
+    return places[::side] // side if ends_well and _are_in_blocks(places, side) else None
+
+
+def _are_in_blocks(places: Array, side: int) -> bool:
+    whole = (places[::side] // side * side)[:, None] + namespace_of(places).arange(side)
+    return bool((whole.reshape(-1)[: len(places)] == places).all())
 
 
 def getitem(matrix: Matrix, key: Any) -> Any:

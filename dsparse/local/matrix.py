@@ -119,7 +119,7 @@ class SparseArray(Matrix):
 
     def astype(self, dtype: Any) -> SparseArray:
         data = structure.cast(self.storage.data, dtypes.value_dtype(dtype))
-        return self if data is self.storage.data else self._with(self.storage.with_data(data))
+        return self._with(self.storage.with_data(data))
 
     def conj(self) -> SparseArray:
         if self.dtype.kind != "c":
@@ -242,9 +242,9 @@ class SparseArray(Matrix):
         self, function: Callable[..., Compressed], *operands: Any, **changes: Any
     ) -> SparseArray:
         def unwrap(operand: Any) -> Any:
-            if isinstance(operand, ByRows | Whole):
+            if (kind := type(operand)) is ByRows or kind is Whole:
                 return on_device(operand.array, "an operand", self.device)
-            return operand.storage if isinstance(operand, SparseArray) else operand
+            return operand.storage if kind is SparseArray else operand
 
         return self._with(function(self.storage, *map(unwrap, operands)))
 

@@ -28,18 +28,18 @@ class Reduction(NamedTuple):
     finish: Callable[[Any], Array]
     dtype: DType
 
+    @np.errstate(all="ignore")
     def values(self, partial: Any, axis: int | None) -> Array:
-        with np.errstate(all="ignore"):
-            values = structure.cast(self.finish(partial), self.dtype)
+        values = structure.cast(self.finish(partial), self.dtype)
         return values.reshape(()) if axis is None else values
 
+    @np.errstate(all="ignore")
     def partial(self, storage: Compressed, axis: int | None) -> Any:
-        with np.errstate(all="ignore"):
-            return self.start(storage, axis)
+        return self.start(storage, axis)
 
+    @np.errstate(all="ignore")
     def merged(self, partials: list[Any]) -> Any:
-        with np.errstate(all="ignore"):
-            return functools.reduce(self.merge, partials)
+        return functools.reduce(self.merge, partials)
 
 
 def _run(matrix: Matrix, reduction: Reduction, axis: Any, keepdims: bool) -> Any:

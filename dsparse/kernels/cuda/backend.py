@@ -1,25 +1,29 @@
 """The CUDA functions under the names of `dsparse.kernels.backend.Backend`."""
 
 from dsparse.kernels.cuda.blocks import to_blocks, to_scalars
-from dsparse.kernels.cuda.columns import count_by_column, transpose
+from dsparse.kernels.cuda.columns import count_by_column, take_columns, transpose
 from dsparse.kernels.cuda.compress import count, count_by_block, select
 from dsparse.kernels.cuda.dense import diagonal, from_dense, to_dense, triplets_to_dense
+from dsparse.kernels.cuda.elementwise import align, combine, matches, scale
 from dsparse.kernels.cuda.extremes import find_extremes
 from dsparse.kernels.cuda.packing import prepare
 from dsparse.kernels.cuda.products import multiply
-from dsparse.kernels.cuda.rows import align, block_rows, matches, take_columns, take_rows
+from dsparse.kernels.cuda.rows import append_rows, block_rows, take_rows
 from dsparse.kernels.cuda.sorting import assemble
 from dsparse.kernels.cuda.spgemm import spgemm
 from dsparse.kernels.cuda.spvv import spvv
+from dsparse.kernels.cuda.survey import is_canonical, span
 from dsparse.kernels.cuda.values import add, add_at, cast, conjugate, digest, total
 
 __all__ = [
     "add",
     "add_at",
     "align",
+    "append_rows",
     "assemble",
     "block_rows",
     "cast",
+    "combine",
     "conjugate",
     "count",
     "count_by_block",
@@ -28,10 +32,13 @@ __all__ = [
     "digest",
     "find_extremes",
     "from_dense",
+    "is_canonical",
     "matches",
     "multiply",
     "prepare",
+    "scale",
     "select",
+    "span",
     "spgemm",
     "spvv",
     "take_columns",

@@ -2,11 +2,11 @@
 
 import cupy
 
-from dsparse.kernels.compressed import Compressed, Shape, block_grid, ceil_div
+from dsparse.kernels.compressed import Compressed, Shape, block_grid
 from dsparse.kernels.cuda.launch import Kernel, ctas_for, pack_size
-from dsparse.kernels.cuda.marks import Marks
+from dsparse.kernels.cuda.marks import empty_bits, from_bits
 from dsparse.kernels.cuda.template import THREADS
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda.tiles import cut_tiles, even_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
@@ -38,13 +38,14 @@ def to_scalars(matrix: Compressed) -> Compressed:
     _scalar_indptr(ctas_for(rows + 1), matrix.indptr, cut_off, rows, indptr, R=height, C=width)
 
     tile = min(_MAX_TILE_ITEMS, max(1, _TILE_BYTES // (height * width * matrix.dtype.itemsize)))
-    tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, tile)
+    tiles, leading = even_tiles(matrix.indptr, matrix.nblocks, tile)
     entries = int(indptr[-1]) if overhangs else matrix.data.size
     data = cupy.empty((entries, 1, 1), matrix.dtype)
     indices = cupy.empty(entries, index_dtype(columns))
     _to_scalars(
         tiles,
-        *(*matrix.buffers, rows, columns, cuts, cut_off, data, indices, indptr.dtype.type(0)),
+        *(*leading, matrix.data, matrix.indices, rows, columns, cut_off),
+        *(data, indices, indptr.dtype.type(0)),
         R=height,
         C=width,
         PACK=1 if overhangs else min(pack_size(width, matrix.data), pack_size(width, indices)),
@@ -60,11 +61,11 @@ def to_blocks(matrix: Compressed, blocksize: Shape) -> Compressed:
     block_rows, block_columns = block_grid(matrix.shape, blocksize)
 
     tiles, cuts = cut_tiles(matrix.indptr, matrix.nblocks, _MARK_TILE)
-    bits = cupy.empty(ceil_div(matrix.nblocks, 32), "u4")
+    bits = empty_bits(matrix.nblocks)
     _mark_leaders(
         tiles, matrix.indices, matrix.indptr, cuts, bits, R=height, C=width, TILE=_MARK_TILE
     )
-    leaders = Marks(bits)
+    leaders = from_bits(bits)
     indptr = leaders.ranks(block_rows + 1, matrix.indptr.dtype, every=height, of=matrix.indptr)
 
     data = cupy.empty((leaders.total, height, width), matrix.dtype)
@@ -72,8 +73,8 @@ def to_blocks(matrix: Compressed, blocksize: Shape) -> Compressed:
     full = data.size == matrix.nblocks
     if not full:
         _place_blocks(
-            leaders.groups,
-            *(*leaders.arrays, leaders.words, matrix.indices, matrix.indptr, rows),
+            leaders.ctas(),
+            *(*leaders.arguments, matrix.indices, matrix.indptr, rows),
             *(cuts, _MARK_TILE, indices),
             R=height,
             C=width,

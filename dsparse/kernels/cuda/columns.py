@@ -1,22 +1,24 @@
-"""Counting the entries of each column, and storing a matrix by columns."""
+"""Counting the entries of each column, storing a matrix by columns, and picking some."""
+
+import itertools
 
 import cupy
+import numpy as np
 
 from dsparse.kernels.compressed import Compressed, ceil_div, empty
-from dsparse.kernels.cuda.launch import Kernel, ctas_for
-from dsparse.kernels.cuda.sorting import sort_rows
+from dsparse.kernels.cuda import radix
+from dsparse.kernels.cuda.compress import keep
+from dsparse.kernels.cuda.marks import mark_by_column, mark_listed
+from dsparse.kernels.cuda.rows import append_rows, block_rows, take_rows
 from dsparse.kernels.cuda.sums import ColumnSums
-from dsparse.kernels.cuda.tiles import on_tiles
+from dsparse.kernels.cuda.survey import survey
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
-_count_buckets = Kernel("columns.cu", "count_buckets")
-_deal_entries = Kernel("columns.cu", "deal_entries")
-
 _ITEMS = 8
-# If any column is longer than this, all are cut into buckets of about `_BUCKET` entries.
-LONG_COLUMN = 512
-_BUCKET = 48
+# A sort takes 32 bytes of scratch for each float64 entry, so a larger matrix goes in bands of rows.
+MOST_AT_ONCE = 2**25
+_BANDS = 8
 
 
 def count_by_column(matrix: Compressed) -> Array:
@@ -27,23 +29,34 @@ def count_by_column(matrix: Compressed) -> Array:
     return counts
 
 
+def _transpose_at_once(matrix: Compressed) -> Compressed:
+    if not matrix.nblocks:
+        return empty(matrix.shape[::-1], (1, 1), matrix.dtype, "cuda")
+    buffers = radix.group(matrix.indices, matrix.shape[1], matrix.data, block_rows(matrix))
+    return Compressed(*buffers, matrix.shape[::-1])
+
+
 def transpose(matrix: Compressed) -> Compressed:
     """Synchronises."""
     (rows, columns), entries = matrix.shape, matrix.nblocks
-    if not entries:
-        return empty((columns, rows), (1, 1), matrix.dtype, "cuda")
-    counts, firsts, per_entry = count_by_column(matrix), None, 1 / entries
-    indptr = buckets = counts.cumsum(dtype=counts.dtype)
-    if rows > LONG_COLUMN and int(counts.max()) > LONG_COLUMN:
-        firsts = (-(counts // -_BUCKET)).cumsum(dtype=counts.dtype)
-        counts = cupy.zeros(int(firsts[-1]) + 1, counts.dtype)
-        _count_buckets(ctas_for(entries), matrix.indices, entries, per_entry, firsts, counts[1:])
-        buckets = counts.cumsum(dtype=counts.dtype)
-
+    if entries <= MOST_AT_ONCE:
+        return _transpose_at_once(matrix)
+    firsts = cupy.arange(0, entries, ceil_div(entries, _BANDS), dtype=matrix.indptr.dtype)
+    edges = np.unique([*cupy.searchsorted(matrix.indptr, firsts).get(), rows]).tolist()
+    indptr = count_by_column(matrix).cumsum(dtype=matrix.indptr.dtype)
     data, indices = cupy.empty_like(matrix.data), cupy.empty(entries, index_dtype(rows))
-    cursors = counts
-    cursors[...] = buckets
-    arguments = matrix.data, matrix.indices, per_entry, firsts, cursors, data, indices
-    on_tiles(_deal_entries, matrix.indptr, entries, *arguments)
-    sort_rows(data, indices, buckets)
+    next_free = indptr[:-1].copy()
+    for start, stop in itertools.pairwise(edges):
+        band = matrix.slice_rows(start, stop)
+        append_rows(_transpose_at_once(band), start, next_free, data, indices)
     return Compressed(data, indices, indptr, (columns, rows))
+
+
+def take_columns(matrix: Compressed, columns: Array) -> Compressed:
+    """Synchronises."""
+    if not survey(columns).always_rises:
+        distinct = cupy.unique(columns)
+        by_columns = transpose(take_columns(matrix, distinct))
+        return transpose(take_rows(by_columns, cupy.searchsorted(distinct, columns)))
+    wanted = mark_listed(columns, matrix.shape[1])
+    return keep(matrix, mark_by_column(matrix.indices, wanted), wanted)

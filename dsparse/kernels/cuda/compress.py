@@ -1,4 +1,4 @@
-"""Counting the values that are not small, and dropping the others."""
+"""Counting the values that are not small, and dropping the others. It synchronises."""
 
 import cupy
 import numpy as np
@@ -6,7 +6,7 @@ import numpy as np
 from dsparse.kernels.compressed import Compressed
 from dsparse.kernels.cuda.blocks import to_scalars
 from dsparse.kernels.cuda.launch import Kernel
-from dsparse.kernels.cuda.marks import mark_large
+from dsparse.kernels.cuda.marks import Marks, mark_large
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
@@ -14,18 +14,23 @@ _copy_marked = Kernel("compress.cu", "copy_marked")
 _count_columns = Kernel("compress.cu", "count_columns")
 
 
-def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
-    """Synchronises."""
-    marks = mark_large(deciding.reshape(1, -1), tol)
-    indptr = marks.ranks(len(matrix.indptr), matrix.indptr.dtype, of=matrix.indptr)
-    if marks.total == matrix.nblocks:
-        return matrix
-    data = cupy.empty((marks.total, 1, 1), matrix.dtype)
-    indices = cupy.empty(marks.total, matrix.indices.dtype)
+def keep(matrix: Compressed, entries: Marks, columns: Marks | None = None) -> Compressed:
+    """The marked entries of a CSR matrix. Given their `columns`, it has no others."""
+    rows, total = matrix.shape[0], entries.total
+    data, indices = cupy.empty((total, 1, 1), matrix.dtype), cupy.empty(total, matrix.indices.dtype)
+    indptr = cupy.empty(rows + 1, index_dtype(total))
     _copy_marked(
-        marks.groups, *marks.arrays, marks.words, matrix.data, matrix.indices, data, indices
+        entries.ctas(rows),
+        *(*entries.arguments, *(columns.arguments if columns else (None, 0))),
+        *(*matrix.buffers, rows, data, indices, indptr),
+        RELABELS=columns is not None,
     )
-    return Compressed(data, indices, indptr, matrix.shape)
+    return Compressed(data, indices, indptr, (rows, columns.total) if columns else matrix.shape)
+
+
+def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
+    marks = mark_large(deciding.reshape(1, -1), tol)
+    return matrix if marks.total == matrix.nblocks else keep(matrix, marks)
 
 
 def count_by_block(matrix: Compressed, tol: float) -> Array:
@@ -40,12 +45,10 @@ def count(matrix: Compressed, axis: int | None, tol: float) -> Array:
         matrix = to_scalars(matrix)
     marks = mark_large(matrix.data.reshape(1, -1), tol)
     if axis is None:
-        return marks.total_on_device
+        return marks.total
     if axis == 1:
         ranks = marks.ranks(len(matrix.indptr), np.dtype("i8"), of=matrix.indptr)
         return ranks[1:] - ranks[:-1]
     counts, (height, width) = cupy.zeros(matrix.shape[1], "i8"), matrix.blocksize
-    _count_columns(
-        marks.groups, *marks.arrays, marks.words, matrix.indices, counts, R=height, C=width
-    )
+    _count_columns(marks.ctas(), *marks.arguments, matrix.indices, counts, R=height, C=width)
     return counts

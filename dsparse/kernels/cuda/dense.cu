@@ -61,10 +61,10 @@ KERNEL to_dense(const Value* __restrict__ data, const Index* __restrict__ indice
 
 // For an `out` that is already zero. One thread writes one block.
 template <class Value, class Index, class Offset, int R, int C, int TILE>
-KERNEL scatter_blocks(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+KERNEL scatter_blocks(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
                       const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows,
                       i64 columns, STRIDED Value* __restrict__ out, i64 row_step, i64 column_step) {
-  for_each_block<TILE>(indptr, cuts, [&](i64 block, i64 block_row, bool is_own) {
+  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 block_row, bool is_own) {
     for (int i = 0; is_own && i < R * C; i++) {
       const i64 row = block_row * R + i / C, column = i64(indices[block]) * C + i % C;
       if (row < rows && column < columns) out[row * row_step + column * column_step] = data[block * R * C + i];
@@ -73,16 +73,17 @@ KERNEL scatter_blocks(const Offset* __restrict__ indptr, const i64* __restrict__
 }
 
 // The second pass of dense to CSR: it reads the marks, and of the dense array only the nonzeros.
-template <class Value, class Index>
-KERNEL gather_marked(const u32* __restrict__ bits, const u16* __restrict__ before_word,
-                     const i64* __restrict__ before_group, i64 words, i64 words_a_row,
-                     STRIDED const Value* __restrict__ dense, i64 row_step, i64 column_step,
-                     Value* __restrict__ out_data, Index* __restrict__ out_indices) {
+template <class Value, class Index, class Offset>
+KERNEL gather_marked(u32* marks, i64 words, i64 rows, i64 words_a_row, STRIDED const Value* __restrict__ dense,
+                     i64 row_step, i64 column_step, Value* __restrict__ out_data,
+                     Index* __restrict__ out_indices, Offset* __restrict__ out_indptr) {
+  const Marks nonzeros(marks, words);
+  for_each_in_grid(rows + 1, [&](i64 row) { out_indptr[row] = nonzeros.rank(row * words_a_row * 32); });
+  if (!words) return;
   const i64 first_word = thread_in_grid() - lane();
   const i64 first_row = first_word / words_a_row, first_column = first_word % words_a_row * 32;
   const i64 padded_width = words_a_row * 32;
-  Marks{bits, before_word, before_group}.for_each(
-      words,
+  nonzeros.for_each(
       [&](i64, int bit) {
         i64 row = first_row, column = first_column + bit;
         if (column >= padded_width) {

@@ -31,7 +31,12 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
     steps = step(out, 0), step(out, 1)
     column_major = abs(steps[0]) < abs(steps[1])
     block = {"R": matrix.blocksize[0], "C": matrix.blocksize[1]}
-    if column_major and out.flags.f_contiguous and matrix.data.size < SCATTERED_SHARE * out.size:
+    is_sparse = column_major and matrix.data.size < SCATTERED_SHARE * out.size
+    if (
+        (is_sparse or not matrix.nblocks)
+        and out.size
+        and (out.flags.c_contiguous or out.flags.f_contiguous)
+    ):
         out.data.memset_async(0, out.nbytes)
         arguments = matrix.data, matrix.indices, rows, columns, out, *steps
         on_tiles(_scatter_blocks, matrix.indptr, matrix.nblocks, *arguments, **block)
@@ -56,13 +61,13 @@ def from_dense(dense: Array) -> Compressed:
     """Synchronises."""
     rows, columns = dense.shape
     marks, words_a_row = mark_large(dense, 0), ceil_div(columns, 32)
-    indptr = marks.ranks(rows + 1, index_dtype(dense.size), every=32 * words_a_row)
+    indptr = cupy.empty(rows + 1, index_dtype(marks.total))
     data = cupy.empty((marks.total, 1, 1), dense.dtype)
     indices = cupy.empty(marks.total, index_dtype(columns))
     _gather_marked(
-        ctas_for(marks.words),
-        *(*marks.arrays, marks.words, words_a_row),
-        *(dense, step(dense, 0), step(dense, 1), data, indices),
+        marks.ctas(rows),
+        *(*marks.arguments, rows, words_a_row),
+        *(dense, step(dense, 0), step(dense, 1), data, indices, indptr),
     )
     return Compressed(data, indices, indptr, dense.shape)
 

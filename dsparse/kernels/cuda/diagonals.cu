@@ -10,11 +10,11 @@ template <int ROWS> INLINE i64 place_of(u64 row, int diagonal, int count) {
 
 // One thread an entry. It is a stray if it is zero, or on none of the diagonals.
 template <class Stored, class Index, class Offset, class Shift, int ROWS, int TILE>
-KERNEL fill_diagonals(const Offset* __restrict__ indptr, const i64* __restrict__ cuts,
+KERNEL fill_diagonals(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
                       const Stored* __restrict__ data, const Index* __restrict__ indices,
                       const Shift* __restrict__ offsets, i64 count, Stored* __restrict__ values,
                       bool* __restrict__ is_stray) {
-  for_each_block<TILE>(indptr, cuts, [&](i64 entry, i64 row, bool is_own) {
+  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 entry, i64 row, bool is_own) {
     if (!is_own) return;
     const Stored value = data[entry];
     const i64 offset = indices[entry] - row;

@@ -106,6 +106,11 @@ def ctas_for(threads: int) -> int:
     return ceil_div(threads, THREADS)
 
 
+def sweeping_ctas(items: int) -> int:
+    """For a kernel whose threads each take every grid-th item: no more than can run at once."""
+    return max(1, min(ctas_for(items // 8), 8 * gpu_attribute("MultiProcessorCount")))
+
+
 @functools.cache
 def _attributes(device: int) -> dict[str, int]:
     return cupy.cuda.Device(device).attributes

@@ -15,44 +15,25 @@ template <class Real> INLINE bool is_large(Complex<Real> value, Real tol) {
 // For values that lie along rows: a warp makes 32 words, one ballot each.
 template <class Value, class Tol>
 KERNEL mark_along_rows(STRIDED const Value* __restrict__ values, i64 rows, i64 columns, i64 row_step,
-                       i64 column_step, Tol tol, u32* __restrict__ bits) {
-  constexpr int IN_FLIGHT = sizeof(Value) > 4 ? 8 : 16;
-  const i64 words_a_row = (columns + 31) / 32, first_word = thread_in_grid() - lane();
+                       i64 column_step, Tol tol, u32* marks, i64 words, u64* tally) {
+  const i64 words_a_row = larger<i64>(1, (columns + 31) / 32), first_word = thread_in_grid() - lane();
   i64 row = first_word / words_a_row, column = first_word % words_a_row * 32;
-  if (row >= rows) return;
+  const auto test = [&](Value value) { return is_large(value, tol); };
   u32 mine = 0;
-  if (column + 32 * 32 <= columns) {
+  if (row < rows && column + 32 * 32 <= columns) {
     const Value* first = values + row * row_step + (column + lane()) * column_step;
-#pragma unroll 1
-    for (int word = 0; word < 32; word += IN_FLIGHT) {
-      Value loaded[IN_FLIGHT];
-#pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = first[(word + j) * 32 * column_step];
-#pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) {
-        const u32 marks = __ballot_sync(WHOLE_WARP, is_large(loaded[j], tol));
-        if (lane() == word + j) mine = marks;
-      }
-    }
-  } else {  // the words run on into later rows
-#pragma unroll 1
-    for (int word = 0; word < 32; word += IN_FLIGHT) {
-      Value loaded[IN_FLIGHT] = {};
-#pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) {
-        if (row < rows && column + lane() < columns)
-          loaded[j] = values[row * row_step + (column + lane()) * column_step];
-        column += 32;
-        if (column >= columns) column = 0, row++;
-      }
-#pragma unroll
-      for (int j = 0; j < IN_FLIGHT; j++) {
-        const u32 marks = __ballot_sync(WHOLE_WARP, is_large(loaded[j], tol));
-        if (lane() == word + j) mine = marks;
-      }
-    }
+    mine = ballot_words([&](int word) { return first[word * 32 * column_step]; }, test);
+  } else if (row < rows) {  // the words run on into later rows
+    mine = ballot_words(
+        [&](int) {
+          const bool is_inside = row < rows && column + lane() < columns;
+          const Value value = is_inside ? values[row * row_step + (column + lane()) * column_step] : Value{};
+          if ((column += 32) >= columns) column = 0, row++;
+          return value;
+        },
+        test);
   }
-  if (thread_in_grid() < rows * words_a_row) bits[thread_in_grid()] = mine;
+  Marks(marks, words).set(mine, tally);
 }
 
 // For values that lie along columns: a thread makes one word, and a warp that word of 32 rows.
@@ -81,43 +62,35 @@ KERNEL mark_along_columns(STRIDED const Value* __restrict__ values, i64 rows, i6
   bits[row * words_a_row + word] = mine;
 }
 
-// A thread takes a word and a CTA a group. The groups' totals are left for a prefix sum.
-KERNEL count_marks(const u32* __restrict__ bits, i64 words, u16* __restrict__ before_word,
-                   i64* __restrict__ totals) {
-  __shared__ int warp_totals[WARPS];
-  const i64 word = thread_in_grid();
-  const int mine = word < words ? __popc(bits[word]) : 0;
-  int running = running_sum(mine);
-  if (lane() == 31) warp_totals[threadIdx.x / 32] = running;
-  __syncthreads();
-  for (u32 warp = 0; warp < threadIdx.x / 32; warp++) running += warp_totals[warp];
-  before_word[word] = running - mine;
-  if (threadIdx.x == THREADS - 1) totals[blockIdx.x + 1] = running;
-  if (word == 0) totals[0] = 0;
+// For bits that another kernel set.
+KERNEL count_marks(const u32* __restrict__ bits, u32* marks, i64 words, u64* tally) {
+  Marks(marks, words).set(thread_in_grid() < words ? bits[thread_in_grid()] : 0, tally);
 }
 
-// One CTA turns the totals into their prefix sums. A thread takes a stretch of them.
-KERNEL accumulate_totals(i64* totals, i64 size) {
-  __shared__ i64 warp_totals[WARPS];
-  const i64 each = (size + THREADS - 1) / THREADS, first = threadIdx.x * each, last = smaller(first + each, size);
-  i64 mine = 0;
-#pragma unroll 8
-  for (i64 i = first; i < last; i++) mine += totals[i];
-  i64 running = running_sum(mine);
-  if (lane() == 31) warp_totals[threadIdx.x / 32] = running;
-  __syncthreads();
-  for (u32 warp = 0; warp < threadIdx.x / 32; warp++) running += warp_totals[warp];
-  running -= mine;
-#pragma unroll 8
-  for (i64 i = first; i < last; i++) totals[i] = running += totals[i];
+// Marks the items of a list that always rises. A thread looks for those of its word.
+template <class Item>
+KERNEL mark_listed(const Item* __restrict__ items, i64 size, u32* marks, i64 words, u64* tally) {
+  const i64 first = thread_in_grid() * 32;
+  u32 mine = 0;
+  for (i64 k = count_below(items, size, first); k < size && items[k] < first + 32; k++) mine |= 1u << (items[k] - first);
+  Marks(marks, words).set(mine, tally);
+}
+
+// Marks the entries whose columns are marked.
+template <class Index>
+KERNEL mark_by_column(const Index* __restrict__ indices, i64 size, u32* column_marks, i64 column_words,
+                      u32* marks, i64 words, u64* tally) {
+  const Marks wanted(column_marks, column_words);
+  const i64 first = (thread_in_grid() - lane()) * 32 + lane();
+  const u32 mine = ballot_words([&](int word) { return first + word * 32 < size ? indices[first + word * 32] : -1; },
+                                [&](Index column) { return wanted.has(larger<Index>(column, 0)) & (column >= 0); });
+  Marks(marks, words).set(mine, tally);
 }
 
 // out[i] is the rank of the item i * step or, given `items`, of items[min(i * step, last)].
 template <class Item, class Rank>
-KERNEL rank_items(const u32* __restrict__ bits, const u16* __restrict__ before_word,
-                  const i64* __restrict__ before_group, const Item* __restrict__ items, i64 last,
-                  i64 step, Rank* __restrict__ out, i64 size) {
+KERNEL rank_items(u32* marks, i64 words, const Item* __restrict__ items, i64 last, i64 step,
+                  Rank* __restrict__ out, i64 size) {
   const i64 i = thread_in_grid();
-  if (i >= size) return;
-  out[i] = Marks{bits, before_word, before_group}.rank(items ? items[smaller(i * step, last)] : i * step);
+  if (i < size) out[i] = Marks(marks, words).rank(items ? items[smaller(i * step, last)] : i * step);
 }

@@ -192,16 +192,16 @@ KERNEL multiply_runs(const Stored* __restrict__ values, const Value* __restrict_
   }
 }
 
-// One thread adds up the pieces of one row, in order. An empty row has none.
+// A team of `width` threads adds up the pieces of one row. An empty row has none.
 template <class Index, class Y, class Alpha, class Beta, class T, int R>
 KERNEL finish_rows(const Index* __restrict__ late_rows, const u32* __restrict__ late_indptr, i64 count,
-                   i64 rows, const T* __restrict__ pieces, STRIDED const Y* y, i64 y_step, Alpha alpha,
+                   i64 rows, i64 width, const T* __restrict__ pieces, STRIDED const Y* y, i64 y_step, Alpha alpha,
                    Beta beta, STRIDED T* out, i64 out_step) {
-  const i64 late = smaller(thread_in_grid() / R, count - 1), r = thread_in_grid() % R;
+  const i64 team = thread_in_grid() >> (__ffs(width) - 1), late = smaller(team / R, count - 1), r = team % R;
   const i64 row = i64(late_rows[late]) * R + r, first = late_indptr[late], stop = late_indptr[late + 1];
-  const bool exists = thread_in_grid() < count * R && row < rows;
-  const T sum = sum_runs<T, R>(first * R + r, exists ? stop - first : 0, 1, [&](i64 i) { return pieces[i]; });
-  if (exists) out[row * out_step] = scale_and_add(sum, alpha, beta, y + row * y_step);
+  const bool exists = team < count * R && row < rows;
+  const T sum = sum_runs<T, R>(first * R + r, exists ? stop - first : 0, width, [&](i64 i) { return pieces[i]; });
+  if (exists && (lane() & (width - 1)) == 0) out[row * out_step] = scale_and_add(sum, alpha, beta, y + row * y_step);
 }
 
 // One thread an entry: x in the order of the popular columns.

@@ -119,7 +119,7 @@ def _pack_band(
     if lists_rows := len(rows) < matrix.grid[0]:
         unread += rows.itemsize * int(counts[~has_gaps].sum())
     return Runs(
-        *(values, planes, ends.arrays[0], headers, rows if lists_rows else None),
+        *(values, planes, ends.bits.copy(), headers, rows if lists_rows else None),
         *_late_rows(rows, strip_ranks, empty_rows),
         popular=order,
         run=run,
@@ -171,9 +171,10 @@ def multiply(matrix: Packed, part: Runs, x: Array, target: Target) -> None:
         **constants,
     )
     late = len(part.late_rows)
+    team = 1 << min(5, log2_ceil(strips // max(1, 2 * late)))
     _finish_rows(
-        ctas_for(late * height),
-        *(part.late_rows, part.late_indptr, late, matrix.shape[0], pieces, *outputs),
+        ctas_for(late * height * team),
+        *(part.late_rows, part.late_indptr, late, matrix.shape[0], team, pieces, *outputs),
         R=height,
     )
 

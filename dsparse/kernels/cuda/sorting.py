@@ -4,13 +4,17 @@ import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import Compressed, Shape, empty
-from dsparse.kernels.cuda.dense import from_dense
-from dsparse.kernels.cuda.launch import Kernel, ctas_for
-from dsparse.kernels.cuda.tiles import cut_tiles
+from dsparse.kernels.cuda import radix
+from dsparse.kernels.cuda.launch import Kernel
+from dsparse.kernels.cuda.marks import empty_bits, from_bits
+from dsparse.kernels.cuda.survey import survey
+from dsparse.kernels.cuda.tally import ask
+from dsparse.kernels.cuda.tiles import cut_tiles, on_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
 _sort_tiles = Kernel("sorting.cu", "sort_tiles", threads=512)
+_mark_runs = Kernel("sorting.cu", "mark_runs")
 _sum_duplicates = Kernel("sorting.cu", "sum_duplicates")
 
 _TILE = 8 * _sort_tiles.threads
@@ -23,14 +27,13 @@ _BATCH = 2**22
 def sort_rows(data: Array, indices: Array, indptr: Array) -> None:
     """Sort each row of CSR buffers, in place."""
     tiles, cuts = cut_tiles(indptr, len(indices), _TILE - SHORT_ROW, slack=SHORT_ROW)
-    _sort_tiles(tiles, indptr, cuts, indices, data, TILE=_TILE)
-    if tiles < 2:
+    if not (tiles and ask(_sort_tiles, tiles, indptr, cuts, indices, data, TILE=_TILE)[0]):
         return
     rows = cuts[1:-1, 0]
     starts, stops, at = cupy.stack([indptr[rows], indptr[rows + 1], cuts[1:-1, 1]]).get()
     starts, stops = np.unique(starts[at > starts]), np.unique(stops[at > starts])
     batches = np.flatnonzero(np.diff((stops - starts).cumsum() // _BATCH)) + 1
-    for edges in np.split(np.stack([starts, stops]), batches, axis=1) if len(starts) else ():
+    for edges in np.split(np.stack([starts, stops]), batches, axis=1):
         _sort_long_rows(data, indices, *edges)
 
 
@@ -49,26 +52,28 @@ def _sort_long_rows(data: Array, indices: Array, starts: Array, stops: Array) ->
 
 def sum_duplicates(data: Array, indices: Array, indptr: Array, shape: Shape) -> Compressed:
     """The matrix of CSR buffers whose rows are sorted. It may keep them. Takes no halves."""
-    is_first = cupy.empty(len(indices) + 1, bool)
-    cupy.not_equal(indices[1:], indices[:-1], out=is_first[1:-1])
-    is_first[indptr] = True
-    starts = from_dense(is_first[None]).indices
-    if (runs := len(starts) - 1) == len(indices):
+    on_tiles(_mark_runs, indptr, len(indices), indices, bits := empty_bits(len(indices)))
+    runs, rows = from_bits(bits), shape[0]
+    if runs.total == len(indices):
         return Compressed(data.reshape(-1, 1, 1), indices, indptr, shape)
-    sums, columns = cupy.empty((runs, 1, 1), data.dtype), cupy.empty(runs, indices.dtype)
-    _sum_duplicates(ctas_for(runs), data, indices, starts, runs, sums, columns)
-    return Compressed(sums, columns, cupy.searchsorted(starts, indptr.astype(starts.dtype)), shape)
+    sums, columns = (
+        cupy.empty((runs.total, 1, 1), data.dtype),
+        cupy.empty(runs.total, indices.dtype),
+    )
+    starts = cupy.empty(rows + 1, index_dtype(runs.total))
+    arguments = data, indices, indptr, rows, sums, columns, starts
+    _sum_duplicates(runs.ctas(rows), *runs.arguments, *arguments)
+    return Compressed(sums, columns, starts, shape)
 
 
 def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
     if not len(values):
         return empty(shape, (1, 1), values.dtype, "cuda")
-    rows, dtype = rows.astype(index_dtype(shape[0]), copy=False), index_dtype(shape[1])
-    if (rows[1:] >= rows[:-1]).all():
-        values, columns = values.copy(), columns.astype(dtype)
+    rows, dtype = cupy.ascontiguousarray(rows, index_dtype(shape[0])), index_dtype(shape[1])
+    if survey(rows).never_falls:
+        buffers = values.copy(), columns.astype(dtype), radix.starts_of(rows, shape[0])
     else:
-        order = cupy.argsort(rows)
-        values, rows, columns = values[order], rows[order], columns[order].astype(dtype, copy=False)
-    indptr = cupy.searchsorted(rows, cupy.arange(shape[0] + 1, dtype=rows.dtype))
-    sort_rows(values, columns, indptr)
-    return sum_duplicates(values, columns, indptr, shape)
+        payloads = cupy.ascontiguousarray(values), cupy.ascontiguousarray(columns, dtype)
+        buffers = radix.group(rows, shape[0], *payloads)
+    sort_rows(*buffers)
+    return sum_duplicates(*buffers, shape)

@@ -6,12 +6,9 @@ import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import Compressed, stack_rows
-from dsparse.kernels.cuda.launch import Kernel
+from dsparse.kernels.cuda.rows import gather_rows, picked_indptr
 from dsparse.kernels.cuda.sorting import SHORT_ROW, sort_rows, sum_duplicates
-from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
-
-_write_terms = Kernel("rows.cu", "write_terms")
 
 # The terms of a band of rows, which bounds the scratch memory.
 BAND_TERMS = 2**27
@@ -19,26 +16,25 @@ BAND_TERMS = 2**27
 
 def spgemm(first: Compressed, second: Compressed) -> Compressed:
     """Synchronises."""
-    before = cupy.zeros(first.nblocks + 1, "i8")
-    cupy.cumsum(cupy.diff(second.indptr).take(first.indices), dtype="i8", out=before[1:])
-    terms, rows = int(before[-1]), first.shape[0]
+    (before, terms), rows = picked_indptr(second, first.indices), first.shape[0]
     if terms > SHORT_ROW * rows and first.dtype.kind in "fc":
         return _with_cupy(first, second)
     if terms <= BAND_TERMS:
-        return _multiply_band(first, before, second)
-    cuts = cupy.searchsorted(before.take(first.indptr), cupy.arange(0, terms, BAND_TERMS))
+        return _multiply_band(first, before, terms, second)
+    firsts = cupy.arange(0, terms, BAND_TERMS, dtype=before.dtype)
+    cuts = cupy.searchsorted(before.take(first.indptr), firsts)
     bands = []
     for start, stop in itertools.pairwise(np.unique([*cuts.get(), rows]).tolist()):
         own = before[int(first.indptr[start]) : int(first.indptr[stop]) + 1]
-        bands.append(_multiply_band(first.slice_rows(start, stop), own - own[0], second))
+        own = own - own[0]
+        bands.append(_multiply_band(first.slice_rows(start, stop), own, int(own[-1]), second))
     return stack_rows(bands)
 
 
-def _multiply_band(first: Compressed, before: Array, second: Compressed) -> Compressed:
+def _multiply_band(first: Compressed, before: Array, terms: int, second: Compressed) -> Compressed:
     """`before` counts the terms of the entries of `first` that come before each."""
-    terms, indptr = int(before[-1]), before.take(first.indptr)
-    data, indices = cupy.empty(terms, first.dtype), cupy.empty(terms, second.indices.dtype)
-    on_tiles(_write_terms, before, terms, first.data, first.indices, *second.buffers, data, indices)
+    indptr = before.take(first.indptr)
+    data, indices = gather_rows(second, first.indices, before, terms, first.data)
     sort_rows(data, indices, indptr)
     return sum_duplicates(data, indices, indptr, (first.shape[0], second.shape[1]))
 

@@ -15,6 +15,12 @@ INLINE i64 thread_in_grid() { return i64(blockIdx.x) * THREADS + threadIdx.x; }
 template <class T> INLINE T smaller(T a, T b) { return a < b ? a : b; }
 template <class T> INLINE T larger(T a, T b) { return a < b ? b : a; }
 
+// A thread takes every grid-th of `size` items.
+template <class Visit> INLINE void for_each_in_grid(i64 size, Visit visit) {
+#pragma unroll 4
+  for (i64 i = thread_in_grid(); i < size; i += i64(gridDim.x) * THREADS) visit(i);
+}
+
 // The memory that a launch asks for with `shared_bytes`.
 template <class T> INLINE T* dynamic_shared() {
   extern __shared__ uint4 memory[];
@@ -76,6 +82,30 @@ template <class T, class Size> INLINE Size count_below(const T* sorted, Size siz
     size = further ? size - half - 1 : half;
   }
   return below;
+}
+
+// The first of `size` places from which on `holds(place)`, or `size`. The whole warp must call it.
+template <class Test> INLINE i64 first_where(i64 size, Test holds) {
+  i64 first = 0;
+  while (size > 0) {
+    const i64 step = (size + 31) / 32, probe = (lane() + 1) * step - 1;
+    const i64 passed = step * __popc(__ballot_sync(WHOLE_WARP, probe < size && !holds(first + probe)));
+    first += passed, size = smaller(step - 1, size - passed);
+  }
+  return first;
+}
+
+struct Range { i64 first, last; };
+
+// `first_where` for holds(place, 0) and holds(place, 1), a warp each. The whole CTA must call it, once.
+template <class Test> INLINE Range find_range(i64 size, Test holds) {
+  __shared__ i64 ends[2];
+  if (const int end = threadIdx.x / 32; end < 2) {
+    const i64 place = first_where(size, [&](i64 i) { return holds(i, end); });
+    if (lane() == 0) ends[end] = place;
+  }
+  __syncthreads();
+  return {ends[0], ends[1]};
 }
 
 template <class T> INLINE T shuffle_xor(T value, int mask) {

@@ -11,6 +11,17 @@ struct Tile {
     first_row = from.at[0], begin = from.at[1], last_row = to.at[0], end = to.at[1];
   }
 
+  // Of tiles of `step` blocks. If `cuts` is null the whole CTA searches, which spares a launch.
+  template <class Offset> INLINE Tile(const Offset* indptr, i64 rows, const i64* cuts, i64 step, i64 tile) {
+    if (cuts) {
+      *this = Tile(cuts, tile);
+      return;
+    }
+    begin = tile * step, end = smaller<i64>(begin + step, indptr[rows]);
+    const Range range = find_range(rows - 1, [&](i64 row, int side) { return indptr[row + 1] > (side ? end - 1 : begin); });
+    first_row = range.first, last_row = range.last;
+  }
+
   INLINE int blocks() const { return end - begin; }
 
   template <class Offset> INLINE i64 row_of(const Offset* indptr, i64 block) const {
@@ -51,12 +62,34 @@ template <int MOST_BLOCKS, class Offset> INLINE const u32* list_rows(const Tile&
 // visit(block, row, is_own) for a tile of up to TILE blocks. It may use the whole warp: lanes past
 // the tile's end get its last block again, which is not their own.
 template <int TILE, class Offset, class Visit>
-INLINE void for_each_block(const Offset* indptr, const i64* cuts, Visit visit) {
-  const Tile tile(cuts, blockIdx.x);
+INLINE void for_each_block(const Offset* indptr, i64 row_count, const i64* cuts, Visit visit, i64 number = blockIdx.x) {
+  const Tile tile(indptr, row_count, cuts, TILE, number);
   const u32* rows = list_rows<TILE>(tile, indptr);
 #pragma unroll 4
   for (int first = threadIdx.x - lane(); first < tile.blocks(); first += THREADS) {
     const int place = smaller(first + lane(), tile.blocks() - 1);
     visit(tile.begin + place, i64(rows[place]), first + lane() < tile.blocks());
   }
+}
+
+// Each lane has a block, and the warp goes through all their values together, so that those of a
+// large block are coalesced. In visit(owner, k), owner(x) is the x of the lane whose k-th value it is.
+template <int BLOCK, class Visit> INLINE void for_each_value(Visit visit) {
+#pragma unroll 4
+  for (int j = 0, i = lane(); j < BLOCK; j++, i += 32)
+    visit([&](auto x) { return BLOCK == 1 ? x : shuffle(x, i / BLOCK); }, i % BLOCK);
+}
+
+// Zero, where the block is -1.
+template <int BLOCK, class Value> INLINE Value value_of(const Value* data, i64 block, int k) {
+  return block >= 0 ? load_read_only(data + block * BLOCK + k) : Value{};
+}
+
+// Each lane names a block to copy, or -1 for zeros, and its place, or -1 for none.
+template <int BLOCK, class Value>
+INLINE void copy_blocks(const Value* __restrict__ data, i64 source, Value* __restrict__ out, i64 place) {
+  for_each_value<BLOCK>([&](auto owner, int k) {
+    const Value value = value_of<BLOCK>(data, owner(place < 0 ? -1 : source), k);
+    if (const i64 to = owner(place); to >= 0) out[to * BLOCK + k] = value;
+  });
 }

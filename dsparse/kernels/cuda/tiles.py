@@ -12,7 +12,8 @@ from dsparse.kernels.devices import Array
 _cut_tiles = Kernel("tiles.cu", "cut_tiles")
 
 _MOST_ROWS = 2**32 - 2  # kernels number the rows in 32 bits
-_TILE = 8 * THREADS
+# For fewer tiles, each CTA finds its own sooner than a launch could.
+LEAST_CUTS = 2048
 
 
 def cut_tiles(
@@ -27,11 +28,23 @@ def cut_tiles(
     return tiles, cuts
 
 
+def tile_size(block: int) -> int:
+    """The blocks in a tile of `for_each_block`, given the values in a block."""
+    return 8 * THREADS if block == 1 else THREADS
+
+
+def even_tiles(indptr: Array, blocks: int, tile: int) -> tuple[int, tuple[Any, ...]]:
+    """The number of tiles, and the `indptr`, `row_count` and `cuts` that describe them."""
+    tiles, rows = ceil_div(blocks, tile), len(indptr) - 1
+    needs_cuts = tiles >= LEAST_CUTS or rows > _MOST_ROWS
+    return tiles, (indptr, rows, cut_tiles(indptr, blocks, tile)[1] if needs_cuts else None)
+
+
 def on_tiles(kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int) -> None:
-    """Launch a kernel that uses `for_each_block`, and so takes `indptr` and the cuts first."""
-    tile = _TILE if constants.get("BLOCK", 1) == 1 else THREADS
-    tiles, cuts = cut_tiles(indptr, blocks, tile)
-    kernel(tiles, indptr, cuts, *arguments, TILE=tile, **constants)
+    """Launch a kernel that uses `for_each_block`, and takes those three first."""
+    tile = tile_size(constants.get("BLOCK", constants.get("R", 1) * constants.get("C", 1)))
+    tiles, leading = even_tiles(indptr, blocks, tile)
+    kernel(tiles, *leading, *arguments, TILE=tile, **constants)
 
 
 def _cut_matrix(matrix: Compressed, step: int) -> tuple[int, Array]:

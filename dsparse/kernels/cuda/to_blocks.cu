@@ -60,13 +60,12 @@ KERNEL mark_leaders(const Index* __restrict__ indices, const Offset* __restrict_
 
 // A thread takes a leader, and counts the leaders to its left in each row of its block row.
 template <class Index, class Offset, class BlockIndex, int R, int C>
-KERNEL place_blocks(const u32* __restrict__ bits, const u16* __restrict__ before_word,
-                    const i64* __restrict__ before_group, i64 words, const Index* __restrict__ indices,
+KERNEL place_blocks(u32* leaders, i64 words, const Index* __restrict__ indices,
                     const Offset* __restrict__ indptr, i64 rows, const i64* __restrict__ cuts,
                     i64 entries_a_tile, BlockIndex* __restrict__ out_indices) {
-  const Marks marks{bits, before_word, before_group};
-  const auto find_place = [&](i64 word, int bit) {
-    const i64 entry = word * 32 + bit, block_column = indices[entry] / C;
+  const Marks marks(leaders, words);
+  const auto find_place = [&](i64 first, int k) {
+    const i64 entry = first + k, block_column = indices[entry] / C;
     const i64 own_row = Tile(cuts, entry / entries_a_tile).row_of(indptr, entry);
     const i64 first_row = own_row / R * R, last_row = smaller(first_row + R, rows);
     const i64 end = marks.rank(indptr[last_row]);
@@ -81,7 +80,7 @@ KERNEL place_blocks(const u32* __restrict__ bits, const u16* __restrict__ before
     }
     return Entry<i64, BlockIndex>{place, BlockIndex(block_column)};
   };
-  marks.for_each(words, find_place, [&](auto found, i64) { out_indices[found.value] = found.column; });
+  marks.for_each(find_place, [&](auto found, i64) { out_indices[found.value] = found.column; });
 }
 
 // First a thread finds the entries of one line (a row of a block), then it moves PACK values. The

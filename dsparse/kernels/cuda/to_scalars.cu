@@ -18,16 +18,16 @@ KERNEL scalar_indptr(const Offset* __restrict__ indptr, const i64* __restrict__ 
 // names a type that can count all the values.
 template <class Value, class Index, class Offset, class Column, class Position, int R, int C,
           int PACK, int TILE, bool OVERHANG>
-KERNEL to_scalars(const Value* __restrict__ data, const Index* __restrict__ indices,
-                  const Offset* __restrict__ indptr, i64 rows, i64 columns,
-                  const i64* __restrict__ cuts, const i64* __restrict__ cut_off,
+KERNEL to_scalars(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+                  const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows,
+                  i64 columns, const i64* __restrict__ cut_off,
                   Value* __restrict__ out_data, Column* __restrict__ out_indices, Position position) {
   using Unsigned = typename Bits<sizeof(Position)>::type;
   constexpr int IN_FLIGHT = 4;
   __shared__ Pack<Offset, 2> extents[TILE];
   __shared__ i64 block_rows[OVERHANG ? TILE : 1];
 
-  const Tile tile(cuts, blockIdx.x);
+  const Tile tile(indptr, row_count, cuts, TILE, blockIdx.x);
   for (int block = threadIdx.x; block < tile.blocks(); block += THREADS) {
     const i64 row = tile.row_of(indptr, tile.begin + block);
     extents[block] = {{indptr[row], indptr[row + 1] - indptr[row]}};

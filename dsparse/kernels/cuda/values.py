@@ -7,7 +7,7 @@ import cupy
 from numpy.exceptions import ComplexWarning
 
 from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step, sweeping_ctas
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType
 
@@ -39,7 +39,7 @@ def add(first: Array, second: Array) -> Array:
 
 def total(values: Array, dtype: DType, squared: bool) -> Array:
     """CuPy's own sum takes seconds to compile, for each pair of types."""
-    ctas = max(1, min(ctas_for(values.size // 8), 8 * gpu_attribute("MultiProcessorCount")))
+    ctas = sweeping_ctas(values.size)
     scratch, out = (cupy.empty(ctas, dtype), cupy.zeros(1, "u4")), cupy.empty(1, dtype)
     _add_up(ctas, values, values.size, *scratch, out, SQUARED=squared)
     return out

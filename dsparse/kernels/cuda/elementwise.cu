@@ -1,0 +1,107 @@
+// Bringing each stored value together with its element of another array. A CTA takes a tile.
+#include "marks.cuh"
+#include "tiles.cuh"
+
+struct Match { i64 place; bool is_found; };
+
+// Where a column is, or would go, in a row of another matrix.
+template <class Index, class Offset>
+INLINE Match find(const Index* indices, const Offset* indptr, i64 row, Index column) {
+  const Offset start = indptr[row], stop = indptr[row + 1];
+  const Offset place = start + count_below(indices + start, stop - start, column);
+  return {place, place < stop && indices[place] == column};
+}
+
+// The other matrix's blocks, or zeros, at the places of this one's.
+template <class Value, class Index, class Offset, class OtherOffset, int BLOCK, int TILE>
+KERNEL gather_matches(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+                      const Index* __restrict__ indices, const Value* __restrict__ other_data,
+                      const Index* __restrict__ other_indices, const OtherOffset* __restrict__ other_indptr,
+                      Value* __restrict__ out) {
+  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 row, bool is_own) {
+    const Match other = find(other_indices, other_indptr, row, indices[block]);
+    copy_blocks<BLOCK>(other_data, other.is_found ? other.place : -1, out, is_own ? block : -1);
+  });
+}
+
+// Marks the blocks that the other matrix lacks. Tiles start at multiples of 32.
+template <class Index, class Offset, class OtherOffset, int TILE>
+KERNEL mark_lone(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+                 const Index* __restrict__ indices, const Index* __restrict__ other_indices,
+                 const OtherOffset* __restrict__ other_indptr, u32* __restrict__ bits) {
+  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 row, bool is_own) {
+    const bool is_lone = is_own && !find(other_indices, other_indptr, row, indices[block]).is_found;
+    const u32 marks = __ballot_sync(WHOLE_WARP, is_lone);
+    if (lane() == 0) bits[block / 32] = marks;
+  });
+}
+
+// Writes the union of two matrices, given the marks of the second's lone blocks. With a SIGN of 0
+// each keeps its own values. Otherwise they are added or subtracted, and it publishes whether a
+// block became zero. The two's tiles alternate, so that their stores meet in the L2 cache.
+template <class Offset, class Value, class Index, class OtherOffset, class OtherValue, class Position,
+          int BLOCK, int SIGN, int TILE>
+KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+             const Value* __restrict__ data, const Index* __restrict__ indices,
+             const OtherOffset* __restrict__ other_indptr, const i64* __restrict__ other_cuts,
+             const OtherValue* __restrict__ other_data, const Index* __restrict__ other_indices,
+             i64 first_tiles, u32* marks, i64 words, Value* __restrict__ out,
+             OtherValue* __restrict__ other_out, Index* __restrict__ out_indices,
+             Position* __restrict__ out_indptr, u64* tally) {
+  const Marks lone(marks, words);
+  bool has_zero = false;
+  // The whole warp must call it. Each of the three may be -1.
+  const auto put = [&](i64 block, i64 other_block, i64 place) {
+    if constexpr (SIGN == 0) {
+      copy_blocks<BLOCK>(data, block, out, place), copy_blocks<BLOCK>(other_data, other_block, other_out, place);
+    } else {
+      u32 nonzero = 0;
+      for_each_value<BLOCK>([&](auto owner, int k) {
+        const Value term = value_of<BLOCK>(other_data, owner(other_block), k);
+        const Value sum = add(value_of<BLOCK>(data, owner(block), k), SIGN < 0 ? negate(term) : term);
+        if (const i64 to = owner(place); to >= 0) out[to * BLOCK + k] = sum;
+        nonzero |= u32(!is_zero(sum)) << owner(lane());
+      });
+      for (int mask = 16; BLOCK > 1 && mask > 0; mask /= 2) nonzero |= shuffle_xor(nonzero, mask);
+      has_zero |= place >= 0 && !(nonzero >> lane() & 1);
+    }
+  };
+  const auto place_own = [&](i64 block, i64 row, bool is_own) {
+    const Match other = find(other_indices, other_indptr, row, indices[block]);
+    const i64 place = block + lone.rank(other.place);
+    if (is_own) out_indices[place] = indices[block];
+    put(block, other.is_found ? other.place : -1, is_own ? place : -1);
+  };
+  const auto place_lone = [&](i64 block, i64 row, bool is_own) {
+    i64 place = -1;
+    if (is_own && lone.has(block)) {
+      place = find(indices, indptr, row, other_indices[block]).place + lone.rank(block);
+      out_indices[place] = other_indices[block];
+    }
+    put(-1, place < 0 ? -1 : block, place);
+  };
+
+  const i64 tile = first_tiles * blockIdx.x / gridDim.x;
+  if (first_tiles * (blockIdx.x + 1) / gridDim.x > tile) for_each_block<TILE>(indptr, row_count, cuts, place_own, tile);
+  else for_each_block<TILE>(other_indptr, row_count, other_cuts, place_lone, blockIdx.x - tile);
+  for_each_in_grid(row_count + 1, [&](i64 row) { out_indptr[row] = indptr[row] + lone.rank(other_indptr[row]); });
+  as_tally(tally).publish_any(has_zero);
+}
+
+// Multiplies each value by its element of a dense array. A step of 0 broadcasts that.
+template <class Offset, class Value, class Index, class X, class T, int R, int C, int TILE>
+KERNEL scale_blocks(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+                    const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows, i64 columns,
+                    STRIDED const X* __restrict__ dense, i64 row_step, i64 column_step, T* __restrict__ out) {
+  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 block_row, bool is_own) {
+    const Index block_column = C > 1 || column_step ? indices[block] : 0;
+    for_each_value<R * C>([&](auto owner, int k) {
+      const i64 row = i64(owner(u32(block_row))) * R + k / C, column = i64(owner(block_column)) * C + k % C;
+      const i64 place = owner(block) * (R * C) + k;
+      const bool is_inside = R * C == 1 || (row < rows && column < columns);
+      const X factor = is_inside ? dense[row * row_step + column * column_step] : X{};
+      const T product = multiply(convert<T>(load_once(data + place)), convert<T>(factor));
+      if (owner(int(is_own))) out[place] = product;
+    });
+  });
+}
