@@ -59,3 +59,11 @@ def test_a_product_with_a_few_rows_does_not_copy_them(blocksize):
     tracemalloc.stop()
     assert (y == 1000).all()
     assert peak < rows.nbytes / 10
+
+
+@pytest.mark.parametrize("blocksize", [1, 2])
+def test_scipy_can_share_a_few_rows(blocksize):
+    A = ds.local.asarray(np.ones((40, 100)), blocksize=blocksize, device="cpu")
+    shared, copied = (A[:4].to_scipy(copy) for copy in (False, True))
+    assert np.shares_memory(shared.data, A.storage.data)
+    assert not np.shares_memory(copied.data, A.storage.data)

@@ -30,20 +30,27 @@ _SCIPY_OPERATIONS: dict[np.ufunc, Any] = {
 }
 
 
+def wrap_in_scipy(buffers: Sequence[Array], shape: Shape) -> Any:
+    """A SciPy array of canonical buffers, in whole blocks."""
+    data, indices, indptr = buffers
+    if data.shape[1:] == (1, 1):
+        result, data = scipy.sparse.csr_array(shape, dtype=data.dtype), data.reshape(-1)
+    else:
+        result = scipy.sparse.bsr_array(shape, dtype=data.dtype, blocksize=data.shape[1:])
+    # The constructor would copy any buffer that is a small part of a larger array.
+    dtype = np.result_type(indices, indptr, result.indptr)
+    result.indices, result.indptr = np.asarray(indices, dtype), np.asarray(indptr, dtype)
+    result.data = data
+    result.has_canonical_format = True
+    return result
+
+
 def as_scipy(matrix: Compressed) -> Any:
     """A SciPy view with whole blocks, so of a shape rounded up. Halves are viewed as their bits."""
     if "scipy" not in matrix.cache:
-        data, shape = _bits_of_halves(matrix.data), tuple(np.add(matrix.shape, matrix.overhang))
-        if matrix.is_scalar:
-            view, data = scipy.sparse.csr_array(shape, dtype=data.dtype), data.reshape(-1)
-        else:
-            view = scipy.sparse.bsr_array(shape, dtype=data.dtype, blocksize=matrix.blocksize)
-        # The constructor would copy any buffer that is a small part of a larger array.
-        dtype = np.result_type(matrix.indices, matrix.indptr, view.indptr)
-        view.indices, view.indptr = (np.asarray(own, dtype) for own in matrix.buffers[1:])
-        view.data = data
-        view.has_canonical_format = True
-        matrix.cache["scipy"] = view
+        rows, columns = map(operator.add, matrix.shape, matrix.overhang, strict=True)
+        buffers = _bits_of_halves(matrix.data), matrix.indices, matrix.indptr
+        matrix.cache["scipy"] = wrap_in_scipy(buffers, (rows, columns))
     return matrix.cache["scipy"]
 
 

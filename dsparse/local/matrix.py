@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy.sparse
 
 from dsparse.io.groups import ARRAYS
 from dsparse.io.zarr_writing import Draft
-from dsparse.kernels import arithmetic, dtypes, structure
+from dsparse.kernels import arithmetic, cpu, dtypes, structure
 from dsparse.kernels.backend import Order, backend
 from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, stack_rows
 from dsparse.kernels.devices import Array, Device, move, synchronize
@@ -192,11 +191,9 @@ class SparseArray(Matrix):
         source = self.astype(dtypes.without_halves(self.dtype)).storage
         if any(source.overhang):
             source = structure.reblock(source, (1, 1))
-        data, indices, indptr = (move(buffer, "cpu") for buffer in source.buffers)
-        kind = scipy.sparse.csr_array if source.is_scalar else scipy.sparse.bsr_array
-        buffers = data.reshape(-1) if source.is_scalar else data, indices, indptr
-        result = kind(buffers, source.shape, copy=copy and self.device == "cpu")
-        result.has_canonical_format = True
+        is_shared = self.device == "cpu"
+        buffers = [own.copy() if copy and is_shared else move(own, "cpu") for own in source.buffers]
+        result = cpu.wrap_in_scipy(buffers, source.shape)
         return result.T if self.is_transposed else result
 
     def to_cupy(self, copy: bool = True) -> Any:
@@ -211,10 +208,11 @@ class SparseArray(Matrix):
         return result.T if self.is_transposed else result
 
     @property
-    def whole_form(self) -> Form | None:
-        """What `prepare` made for products with a vector."""
+    def whole_form(self) -> Form:
+        """What a product with a vector reads, by rows. A transposed view must be prepared."""
         prepared = self._prepared[self.is_transposed]
-        return prepared.form if prepared else None
+        assert prepared or not self.is_transposed
+        return prepared.form if prepared else self.storage
 
     def _form_for(self, x: Any) -> tuple[Form, bool]:
         """What to multiply x by, and whether by its transpose. Matrices take plain buffers."""
