@@ -16,6 +16,8 @@ _mark_lone = Kernel("elementwise.cu", "mark_lone")
 _unite = Kernel("elementwise.cu", "unite")
 _scale_blocks = Kernel("elementwise.cu", "scale_blocks")
 
+# A warp takes 32 blocks, so larger ones would leave much of the GPU idle.
+_LARGEST_SCALED = 256
 _SIGNS: dict[np.ufunc, int] = {np.add: 1, np.subtract: -1}
 
 
@@ -81,7 +83,7 @@ def combine(
 
 
 def scale(matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
-    if dtype.char not in "fdFD":
+    if dtype.char not in "fdFD" or matrix.block_values > _LARGEST_SCALED:
         return None
     out, (height, width) = cupy.empty(matrix.data.shape, dtype), matrix.blocksize
     steps = (step(dense, axis) * (dense.shape[axis] > 1) for axis in (0, 1))

@@ -62,8 +62,9 @@ KERNEL mark_along_columns(STRIDED const Value* __restrict__ values, i64 rows, i6
   bits[row * words_a_row + word] = mine;
 }
 
-// For bits that another kernel set.
-KERNEL count_marks(const u32* __restrict__ bits, u32* marks, i64 words, u64* tally) {
+// For bits that another kernel set. As a template, it is not compiled along with each of the others.
+template <class Word>
+KERNEL count_marks(const Word* __restrict__ bits, u32* marks, i64 words, u64* tally) {
   Marks(marks, words).set(thread_in_grid() < words ? bits[thread_in_grid()] : 0, tally);
 }
 
