@@ -112,3 +112,10 @@ def test_the_launcher_refuses_a_wrong_layout_type_or_device(cupy):
         digest(1, words, 8, words, ITEMS=1)
     with pytest.raises(TypeError, match="words is u32, not"):
         digest(1, words.get(), 8, sums, ITEMS=1)
+
+
+def test_threads_can_be_the_first_to_launch_a_kernel_with_much_shared_memory(cupy):
+    A = ds.local.gallery.counts((2**16, 20_000), 256, dtype="u2", device="cuda")
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        sums = list(pool.map(lambda _: A.sum(axis=0), range(8)))
+    assert {int(each.sum()) for each in sums} == {int(A.storage.data.sum())}

@@ -21,9 +21,10 @@ COLUMNS = 70_001
 def device(request, monkeypatch):
     device, _, is_large = request.param.partition(",")
     if is_large:
-        from dsparse.kernels.cuda import columns, tiles
+        from dsparse.kernels.cuda import columns, radix, tiles
 
         monkeypatch.setattr(tiles, "LEAST_CUTS", 0)
+        monkeypatch.setattr(radix, "FEW_TILES", 0)
         monkeypatch.setattr(columns, "MOST_AT_ONCE", 0)
     return device
 

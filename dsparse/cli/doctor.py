@@ -13,7 +13,7 @@ from distributed import Client
 
 from dsparse import gallery, local
 from dsparse.cli import common
-from dsparse.collection.cluster import local_cluster
+from dsparse.collection.cluster import local_cluster, scheduler_info
 from dsparse.kernels.devices import has_gpu, move, namespace, synchronize
 from dsparse.resident.communicator import Communicator
 from dsparse.resident.spmd import spmd
@@ -127,7 +127,7 @@ def _examine(report: _Report, client: Client, worker: str, memory: int | None) -
 
 
 def _examine_cluster(report: _Report, client: Client) -> None:
-    info = client.scheduler_info(n_workers=-1)
+    info = scheduler_info(client)
     safety = "TLS" if uses_tls(info["address"]) else "no TLS: whoever reaches it can run code"
     common.print_report({"scheduler": f"{info['address']} ({safety})"})
     if not info["workers"]:

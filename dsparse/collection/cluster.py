@@ -42,10 +42,15 @@ def preferring(places: Any, cluster: Sized) -> dict[str, Any]:
     return {"workers": places, "allow_other_workers": True} if len(cluster) > 1 else {}
 
 
+def scheduler_info(client: Client) -> dict[str, Any]:
+    """With every worker. In Dask 2026.7 a timer can empty what the client's own method returns."""
+    return client.sync(client.scheduler.identity, n_workers=-1)
+
+
 def _bytes_a_thread(client: Client | None) -> int:
     if client is None:
         return MEMORY_LIMIT // CPU_COUNT
-    each = client.scheduler_info(n_workers=-1)["workers"].values()
+    each = scheduler_info(client)["workers"].values()
     return min((worker["memory_limit"] or MEMORY_LIMIT) // worker["nthreads"] for worker in each)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import scipy.linalg
 
 from dsparse.kernels.devices import Array, move
+from dsparse.kernels.vectors import Step
 from dsparse.linalg.calling import AnyMatrix, check_matrix
 from dsparse.linalg.solution import Solution
 from dsparse.linalg.space import Scalar
@@ -88,7 +89,9 @@ def _method(steps: int, system: System) -> Cycle:
 
     size = min(_MOST_A_BATCH, MOST_UNTESTED[space.comm.device])
     batches = [range(steps)[first : first + size] for first in range(0, steps, size)]
-    extenders = [space.comm.recorded(functools.partial(extend, batch)) for batch in batches]
+    extenders: list[Step] = [functools.partial(extend, batch) for batch in batches]
+    if system.iterations_left > steps:  # a single cycle would replay nothing
+        extenders = list(map(space.comm.recorded, extenders))
 
     def minimize(small: _LeastSquares) -> str | None:
         for batch, extend_batch in zip(batches, extenders, strict=True):

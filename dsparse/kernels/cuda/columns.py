@@ -37,7 +37,7 @@ def _transpose_at_once(matrix: Compressed) -> Compressed:
 
 
 def transpose(matrix: Compressed) -> Compressed:
-    """Synchronises."""
+    """Each band is sorted over only the columns that it spans. Synchronises."""
     (rows, columns), entries = matrix.shape, matrix.nblocks
     if entries <= MOST_AT_ONCE:
         return _transpose_at_once(matrix)
@@ -47,8 +47,11 @@ def transpose(matrix: Compressed) -> Compressed:
     data, indices = cupy.empty_like(matrix.data), cupy.empty(entries, index_dtype(rows))
     next_free = indptr[:-1].copy()
     for start, stop in itertools.pairwise(edges):
-        band = matrix.slice_rows(start, stop)
-        append_rows(_transpose_at_once(band), start, next_free, data, indices)
+        if (band := matrix.slice_rows(start, stop)).nblocks:
+            first, last, *_ = survey(band.indices)
+            shape, own = (stop - start, last + 1 - first), next_free[first : last + 1]
+            buffers = band.data, band.indices - first if first else band.indices, band.indptr
+            append_rows(_transpose_at_once(Compressed(*buffers, shape)), start, own, data, indices)
     return Compressed(data, indices, indptr, (columns, rows))
 
 

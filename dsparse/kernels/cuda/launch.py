@@ -65,6 +65,7 @@ class Kernel:
                 for value, free in zip(arguments, self._may_be_strided)  # noqa: B905
             ],
             len(arguments),
+            not shared_bytes,
         )
         arguments, instance = self._bound + arguments, self._instances.get(key)
         if instance is None:
@@ -73,10 +74,11 @@ class Kernel:
                 for pair in zip(self._template.parameters, arguments, strict=True)
             ]
             name = self._template.instantiate(given, self._constants | constants)
-            instance = self._instances[key] = _compile(self._template.source, name, self.threads)
+            instance = _compile(self._template.source, name, self.threads)
             if shared_bytes:
                 most = gpu_attribute("MaxSharedMemoryPerBlockOptin")
                 instance.max_dynamic_shared_size_bytes = most - instance.shared_size_bytes
+            self._instances[key] = instance  # only now may another thread launch it
         if ctas > _MAX_CTAS:
             raise ValueError(f"{self._template.name}: {ctas} thread blocks are too many")
         if ctas:

@@ -17,6 +17,7 @@ struct Digits {
     u32 lanes = WHOLE_WARP;
 #pragma unroll
     for (int bit = 1; bit < THREADS; bit *= 2) {
+      if (bit == count) break;
       const u32 set = __ballot_sync(WHOLE_WARP, digit & bit);
       lanes &= digit & bit ? set : ~set;
     }
@@ -27,7 +28,7 @@ struct Digits {
 // A CTA takes a group of tiles. The one that ends last sums over the groups.
 template <class Key, int ITEMS>
 KERNEL count_digits(const Key* __restrict__ keys, i64 size, i64 shift, i64 bits, i64 tiles_a_group, i64* table) {
-  constexpr int TILE = ITEMS * THREADS, IN_FLIGHT = 16;
+  constexpr int TILE = ITEMS * THREADS, IN_FLIGHT = 32;
   __shared__ u32 counts[THREADS];
   const Digits digits(shift, bits);
   const bool has_digit = threadIdx.x < digits.count;
@@ -37,6 +38,7 @@ KERNEL count_digits(const Key* __restrict__ keys, i64 size, i64 shift, i64 bits,
     Key own[ITEMS];
 #pragma unroll
     for (int j = 0; j < ITEMS; j++) own[j] = keys[smaller(tile * TILE + j * THREADS + threadIdx.x, size - 1)];
+    if (const i64 ahead = (tile + 2) * TILE; ahead + TILE <= size) prefetch_tile(keys + ahead, TILE);
     if (has_digit) table[digits.cell(1 + groups + tile)] = counts[threadIdx.x];
     __syncthreads();
 #pragma unroll
@@ -51,7 +53,7 @@ KERNEL count_digits(const Key* __restrict__ keys, i64 size, i64 shift, i64 bits,
   for (i64 first = 0; has_digit && first < groups; first += IN_FLIGHT) {
     u32 loaded[IN_FLIGHT];
 #pragma unroll
-    for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = load_past_l1(table + digits.cell(1 + smaller(first + j, groups - 1)));
+    for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = first + j < groups ? load_past_l1(table + digits.cell(1 + first + j)) : 0;
 #pragma unroll
     for (int j = 0; j < IN_FLIGHT; j++)
       if (first + j < groups) table[digits.cell(1 + first + j)] = total, total += loaded[j];

@@ -12,13 +12,16 @@ _count_digits = Kernel("radix.cu", "count_digits", _THREADS)
 _move_by_digit = Kernel("radix.cu", "move_by_digit", _THREADS)
 _find_starts = Kernel("radix.cu", "find_starts")
 
-MOST_BITS = log2_ceil(_THREADS)
-GROUPS_A_PROCESSOR = 2
+_GROUPS_A_PROCESSOR = 2
+# Below this many tiles, launches take longer than passes do.
+FEW_TILES = 256
+# Shorter runs of one digit are written in too many partial sectors.
+_LEAST_RUN = 32
 
 
 def starts_of(keys: Array, count: int) -> Array:
     """The indptr of sorted keys that are below `count`."""
-    indptr, items = cupy.empty(count + 1, index_dtype(len(keys))), 8
+    indptr, items = cupy.empty(count + 1, index_dtype(len(keys))), 8 if count > 2**20 else 1
     _find_starts(
         ctas_for(ceil_div(count + 1, items)), keys, len(keys), indptr, count + 1, ITEMS=items
     )
@@ -29,9 +32,10 @@ def group(keys: Array, count: int, values: Array, indices: Array) -> tuple[Array
     """New CSR buffers of some entries, whose rows are their keys. The keys are below `count`."""
     size, items = len(keys), 4 if values.itemsize > 8 else 8
     tiles = ceil_div(size, items * _THREADS)
-    tiles_a_group = ceil_div(tiles, GROUPS_A_PROCESSOR * gpu_attribute("MultiProcessorCount"))
+    tiles_a_group = ceil_div(tiles, _GROUPS_A_PROCESSOR * gpu_attribute("MultiProcessorCount"))
     groups, key_bits = ceil_div(tiles, tiles_a_group), max(1, log2_ceil(count))
-    bits = ceil_div(key_bits, ceil_div(key_bits, MOST_BITS))
+    most_bits = log2_ceil(_THREADS if tiles < FEW_TILES else items * _THREADS // _LEAST_RUN)
+    bits = ceil_div(key_bits, ceil_div(key_bits, most_bits))
     table = cupy.zeros(1 + (1 + groups + tiles << bits), "i8")
     for shift in range(0, key_bits, bits):
         digit = size, shift, bits, tiles_a_group, table
