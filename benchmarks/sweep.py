@@ -116,9 +116,14 @@ def _finished(call: Call) -> Any:
 
 
 def _seconds(bench: Bench, call: Call) -> float:
-    first = wall_seconds(call, bench.device)
+    def once() -> float:
+        if client := current_client():
+            client.nthreads()  # it has then let go of the last result, which would be used again
+        return wall_seconds(call, bench.device)
+
+    first = once()
     repeats = min(20, int(_SECONDS_A_CASE / first))
-    return statistics.median([first, *(wall_seconds(call, bench.device) for _ in range(repeats))])
+    return statistics.median([first, *(once() for _ in range(repeats))])
 
 
 def _cusparse_calls(case: Case, names: Names) -> Sequence[Call]:

@@ -25,7 +25,7 @@ def device(request, monkeypatch):
 
         monkeypatch.setattr(tiles, "LEAST_CUTS", 0)
         monkeypatch.setattr(radix, "FEW_TILES", 0)
-        monkeypatch.setattr(columns, "MOST_AT_ONCE", 0)
+        monkeypatch.setattr(columns, "MOST_SCRATCH", 0)
     return device
 
 

@@ -44,7 +44,8 @@ def preferring(places: Any, cluster: Sized) -> dict[str, Any]:
 
 def scheduler_info(client: Client) -> dict[str, Any]:
     """With every worker. In Dask 2026.7 a timer can empty what the client's own method returns."""
-    return client.sync(client.scheduler.identity, n_workers=-1)
+    scheduler: Any = client.scheduler
+    return client.sync(scheduler.identity, n_workers=-1)
 
 
 def _bytes_a_thread(client: Client | None) -> int:

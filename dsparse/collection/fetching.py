@@ -10,7 +10,7 @@ from dsparse.collection.dense import hold
 from dsparse.collection.parts import Parts, Ref
 from dsparse.kernels.compressed import Shape, ceil_div
 from dsparse.kernels.devices import Array
-from dsparse.kernels.dtypes import DType
+from dsparse.kernels.dtypes import DType, index_dtype
 from dsparse.partition import bounds as boundaries
 from dsparse.partition import fetch, pieces
 from dsparse.partition.bounds import Bounds
@@ -27,39 +27,43 @@ def slice_rows(parts: Parts, old: Bounds, rows: range) -> tuple[Parts, Bounds]:
     return taken, boundaries.from_lengths(stop - start for _, start, stop in shares)
 
 
-def _runs(ascending: Array) -> tuple[Array, Array]:
-    """The distinct values, and where each begins."""
-    firsts = np.flatnonzero(np.diff(ascending, prepend=-1))
-    return ascending[firsts], firsts
+def _split(blocks: Array, edges: Bounds) -> dict[int, Array] | None:
+    """The blocks of each owner that has some, counted from its first; None if owners alternate."""
+    cuts, shares = np.maximum.accumulate(np.searchsorted(blocks, edges)), {}
+    for owner in np.flatnonzero(np.diff(cuts)).tolist():
+        share, (start, stop) = blocks[cuts[owner] : cuts[owner + 1]], edges[owner : owner + 2]
+        if share.min() < start or share.max() >= stop:
+            return None
+        shares[owner] = np.subtract(share, start, dtype=index_dtype(stop), casting="unsafe")
+    return shares
 
 
 def take_rows(
     parts: Parts, old: Bounds, height: int, blocks: Array, size: int
 ) -> tuple[Parts, Bounds]:
     """The block rows `blocks`, which make `size` rows. Ascending ones stay on their workers."""
-    starts = np.array([ceil_div(edge, height) for edge in old[:-1]])
-    owners: Array = np.searchsorted(starts, blocks, side="right") - 1
-    own = blocks - starts[owners]
-    if (np.diff(owners) >= 0).all():
-        used, firsts = _runs(owners)
-        new = (*(firsts * height).tolist(), size)
-        wanted = hold(np.split(own, firsts[1:])).refs()
-        operands = zip(used.tolist(), wanted, boundaries.lengths(new), strict=True)
+    edges = tuple(ceil_div(edge, height) for edge in old)
+    if shares := _split(blocks, edges):
+        new = (*boundaries.from_lengths(len(own) * height for own in shares.values())[:-1], size)
+        operands = zip(
+            shares, hold([*shares.values()]).refs(), boundaries.lengths(new), strict=True
+        )
         return Parts.run(
             fetch.take_rows, [(Ref(parts, part), *rest) for part, *rest in operands]
         ), new
 
     new = boundaries.even(size, min(parts.count, len(blocks)), height)
-    links, wanted_blocks, orders = [], [], []
-    narrow_owners = owners.astype(np.min_scalar_type(parts.count))  # these sort in linear time
+    links, wanted_blocks, orders = [], list[Array](), []
     for reader, (start, stop) in enumerate(boundaries.ranges(new)):
-        mine = slice(start // height, ceil_div(stop, height))
-        by_owner = np.argsort(narrow_owners[mine], kind="stable")
-        used, firsts = _runs(owners[mine][by_owner])
-        links += [(reader, owner) for owner in used.tolist()]
-        wanted_blocks += np.split(own[mine][by_owner], firsts[1:])
-        orders.append(np.empty_like(by_owner))
-        orders[-1][by_owner] = np.arange(len(by_owner))
+        mine = blocks[start // height : ceil_div(stop, height)]
+        owners = np.searchsorted(edges[1:], mine, side="right")
+        # Narrow keys sort in linear time.
+        by_owner = np.argsort(owners.astype(np.min_scalar_type(parts.count)), kind="stable")
+        shares = _split(mine.take(by_owner), edges) or {}
+        links += [(reader, owner) for owner in shares]
+        wanted_blocks += shares.values()
+        orders.append(np.empty(len(mine), index_dtype(len(mine))))
+        orders[-1][by_owner] = np.arange(len(mine), dtype=orders[-1].dtype)
     requests = zip(links, hold(wanted_blocks).refs(), strict=True)
     parcels = Parts.run(fetch.take_rows, [(Ref(parts, owner), ref) for (_, owner), ref in requests])
     inboxes = _by_reader(links, parcels, len(orders))

@@ -8,6 +8,7 @@ import numpy as np
 from dsparse.kernels.compressed import Compressed, ceil_div, empty
 from dsparse.kernels.cuda import radix
 from dsparse.kernels.cuda.compress import keep
+from dsparse.kernels.cuda.launch import gpu_attribute
 from dsparse.kernels.cuda.marks import mark_by_column, mark_listed
 from dsparse.kernels.cuda.rows import append_rows, block_rows, take_rows
 from dsparse.kernels.cuda.sums import ColumnSums
@@ -16,8 +17,8 @@ from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
 
 _ITEMS = 8
-# A sort takes 32 bytes of scratch for each float64 entry, so a larger matrix goes in bands of rows.
-MOST_AT_ONCE = 2**25
+# A matrix whose sort would take more of the GPU's memory goes in bands of rows, half as fast.
+MOST_SCRATCH = 1 / 16
 _BANDS = 8
 
 
@@ -39,7 +40,8 @@ def _transpose_at_once(matrix: Compressed) -> Compressed:
 def transpose(matrix: Compressed) -> Compressed:
     """Each band is sorted over only the columns that it spans. Synchronises."""
     (rows, columns), entries = matrix.shape, matrix.nblocks
-    if entries <= MOST_AT_ONCE:
+    scratch = matrix.data.nbytes + 3 * matrix.indices.nbytes
+    if scratch <= MOST_SCRATCH * gpu_attribute("TotalMemory"):
         return _transpose_at_once(matrix)
     firsts = cupy.arange(0, entries, ceil_div(entries, _BANDS), dtype=matrix.indptr.dtype)
     edges = np.unique([*cupy.searchsorted(matrix.indptr, firsts).get(), rows]).tolist()

@@ -115,7 +115,8 @@ def sweeping_ctas(items: int) -> int:
 
 @functools.cache
 def _attributes(device: int) -> dict[str, int]:
-    return cupy.cuda.Device(device).attributes
+    gpu = cupy.cuda.Device(device)
+    return gpu.attributes | {"TotalMemory": gpu.mem_info[1]}
 
 
 def gpu_attribute(name: str) -> int:

@@ -15,8 +15,8 @@ _find_starts = Kernel("radix.cu", "find_starts")
 _GROUPS_A_PROCESSOR = 2
 # Below this many tiles, launches take longer than passes do.
 FEW_TILES = 256
-# Shorter runs of one digit are written in too many partial sectors.
-_LEAST_RUN = 32
+# With more, the runs of one digit are so short that most sectors are written in parts.
+MOST_BITS = 8
 
 
 def starts_of(keys: Array, count: int) -> Array:
@@ -34,7 +34,7 @@ def group(keys: Array, count: int, values: Array, indices: Array) -> tuple[Array
     tiles = ceil_div(size, items * _THREADS)
     tiles_a_group = ceil_div(tiles, _GROUPS_A_PROCESSOR * gpu_attribute("MultiProcessorCount"))
     groups, key_bits = ceil_div(tiles, tiles_a_group), max(1, log2_ceil(count))
-    most_bits = log2_ceil(_THREADS if tiles < FEW_TILES else items * _THREADS // _LEAST_RUN)
+    most_bits = log2_ceil(_THREADS) if tiles < FEW_TILES else MOST_BITS
     bits = ceil_div(key_bits, ceil_div(key_bits, most_bits))
     table = cupy.zeros(1 + (1 + groups + tiles << bits), "i8")
     for shift in range(0, key_bits, bits):
