@@ -56,8 +56,10 @@ def rounded_total(matrix: Compressed, axis: int | None, dtype: DType) -> Array:
 
 
 def _squared(values: Array) -> Array:
-    values = structure.cast(values, widened(values.dtype))
-    return values.real**2 + values.imag**2 if values.dtype.kind == "c" else values * values
+    wide = structure.cast(values, widened(values.dtype))
+    if wide.dtype.kind == "c":
+        return wide.real**2 + wide.imag**2
+    return namespace_of(wide).square(wide, out=None if wide is values else wide)
 
 
 def square_total(matrix: Compressed, axis: int | None) -> Array:
