@@ -119,3 +119,17 @@ def test_threads_can_be_the_first_to_launch_a_kernel_with_much_shared_memory(cup
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         sums = list(pool.map(lambda _: A.sum(axis=0), range(8)))
     assert {int(each.sum()) for each in sums} == {int(A.storage.data.sum())}
+
+
+def test_a_transposition_goes_in_bands_if_its_sort_finds_no_room(cupy):
+    A, refusals = ds.local.asarray(DENSE, device="cuda"), [MemoryError()]
+
+    def refuse_once(size):
+        if refusals:
+            raise refusals.pop()
+        return cupy.get_default_memory_pool().malloc(size)
+
+    with cupy.cuda.using_allocator(refuse_once):
+        by_columns = A.tocsc()
+    assert not refusals
+    assert_eq(by_columns, DENSE)

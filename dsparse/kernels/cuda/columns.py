@@ -1,5 +1,6 @@
 """Counting the entries of each column, storing a matrix by columns, and picking some."""
 
+import contextlib
 import itertools
 
 import cupy
@@ -31,18 +32,13 @@ def count_by_column(matrix: Compressed) -> Array:
 
 
 def _transpose_at_once(matrix: Compressed) -> Compressed:
-    if not matrix.nblocks:
-        return empty(matrix.shape[::-1], (1, 1), matrix.dtype, "cuda")
     buffers = radix.group(matrix.indices, matrix.shape[1], matrix.data, block_rows(matrix))
     return Compressed(*buffers, matrix.shape[::-1])
 
 
-def transpose(matrix: Compressed) -> Compressed:
-    """Each band is sorted over only the columns that it spans. Synchronises."""
+def _transpose_in_bands(matrix: Compressed) -> Compressed:
+    """Each band of rows is sorted over only the columns that it spans."""
     (rows, columns), entries = matrix.shape, matrix.nblocks
-    scratch = matrix.data.nbytes + 3 * matrix.indices.nbytes
-    if scratch <= MOST_SCRATCH * gpu_attribute("TotalMemory"):
-        return _transpose_at_once(matrix)
     firsts = cupy.arange(0, entries, ceil_div(entries, _BANDS), dtype=matrix.indptr.dtype)
     edges = np.unique([*cupy.searchsorted(matrix.indptr, firsts).get(), rows]).tolist()
     indptr = count_by_column(matrix).cumsum(dtype=matrix.indptr.dtype)
@@ -55,6 +51,17 @@ def transpose(matrix: Compressed) -> Compressed:
             buffers = band.data, band.indices - first if first else band.indices, band.indptr
             append_rows(_transpose_at_once(Compressed(*buffers, shape)), start, own, data, indices)
     return Compressed(data, indices, indptr, (columns, rows))
+
+
+def transpose(matrix: Compressed) -> Compressed:
+    """May synchronise."""
+    if not matrix.nblocks:
+        return empty(matrix.shape[::-1], (1, 1), matrix.dtype, "cuda")
+    scratch = matrix.data.nbytes + 3 * matrix.indices.nbytes
+    if scratch <= MOST_SCRATCH * gpu_attribute("TotalMemory"):
+        with contextlib.suppress(MemoryError):
+            return _transpose_at_once(matrix)
+    return _transpose_in_bands(matrix)
 
 
 def take_columns(matrix: Compressed, columns: Array) -> Compressed:

@@ -16,16 +16,11 @@ _count_columns = Kernel("compress.cu", "count_columns")
 
 def keep(matrix: Compressed, entries: Marks, columns: Marks | None = None) -> Compressed:
     """The marked entries of a CSR matrix. Given their `columns`, it has no others."""
-    rows, total = matrix.shape[0], entries.total
-    data, indices = cupy.empty((total, 1, 1), matrix.dtype), cupy.empty(total, matrix.indices.dtype)
-    indptr = cupy.empty(rows + 1, index_dtype(total))
-    _copy_marked(
-        entries.ctas(rows),
-        *(*entries.arguments, *(columns.arguments if columns else (None, 0))),
-        *(*matrix.buffers, rows, data, indices, indptr),
-        RELABELS=columns is not None,
-    )
-    return Compressed(data, indices, indptr, (rows, columns.total) if columns else matrix.shape)
+    rows, labels = matrix.shape[0], columns.arguments if columns else (None, 0)
+    out = entries.empty_buffers(rows, matrix.dtype, matrix.indices.dtype)
+    arguments = *entries.arguments, *labels, *matrix.buffers, rows, *out
+    _copy_marked(entries.ctas(rows), *arguments, RELABELS=columns is not None)
+    return Compressed(*out, (rows, columns.total) if columns else matrix.shape)
 
 
 def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:

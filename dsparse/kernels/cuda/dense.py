@@ -60,16 +60,10 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
 def from_dense(dense: Array) -> Compressed:
     """Synchronises."""
     rows, columns = dense.shape
-    marks, words_a_row = mark_large(dense, 0), ceil_div(columns, 32)
-    indptr = cupy.empty(rows + 1, index_dtype(marks.total))
-    data = cupy.empty((marks.total, 1, 1), dense.dtype)
-    indices = cupy.empty(marks.total, index_dtype(columns))
-    _gather_marked(
-        marks.ctas(rows),
-        *(*marks.arguments, rows, words_a_row),
-        *(dense, step(dense, 0), step(dense, 1), data, indices, indptr),
-    )
-    return Compressed(data, indices, indptr, dense.shape)
+    marks, source = mark_large(dense, 0), (dense, step(dense, 0), step(dense, 1))
+    out = marks.empty_buffers(rows, dense.dtype, index_dtype(columns))
+    _gather_marked(marks.ctas(rows), *marks.arguments, rows, ceil_div(columns, 32), *source, *out)
+    return Compressed(*out, dense.shape)
 
 
 def diagonal(matrix: Compressed, offset: int, size: int) -> Array:

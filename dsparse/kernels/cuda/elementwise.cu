@@ -45,7 +45,7 @@ KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __rest
              const Value* __restrict__ data, const Index* __restrict__ indices,
              const OtherOffset* __restrict__ other_indptr, const i64* __restrict__ other_cuts,
              const OtherValue* __restrict__ other_data, const Index* __restrict__ other_indices,
-             i64 first_tiles, u32* marks, i64 words, Value* __restrict__ out,
+             i64 first_tiles, i64 tiles, u32* marks, i64 words, Value* __restrict__ out,
              OtherValue* __restrict__ other_out, Index* __restrict__ out_indices,
              Position* __restrict__ out_indptr, u64* tally) {
   const Marks lone(marks, words);
@@ -81,9 +81,11 @@ KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __rest
     put(-1, place < 0 ? -1 : block, place);
   };
 
-  const i64 tile = first_tiles * blockIdx.x / gridDim.x;
-  if (first_tiles * (blockIdx.x + 1) / gridDim.x > tile) for_each_block<TILE>(indptr, row_count, cuts, place_own, tile);
-  else for_each_block<TILE>(other_indptr, row_count, other_cuts, place_lone, blockIdx.x - tile);
+  if (const i64 cta = blockIdx.x; cta < tiles) {  // any others only help with the rows
+    const i64 tile = first_tiles * cta / tiles;
+    if (first_tiles * (cta + 1) / tiles > tile) for_each_block<TILE>(indptr, row_count, cuts, place_own, tile);
+    else for_each_block<TILE>(other_indptr, row_count, other_cuts, place_lone, cta - tile);
+  }
   for_each_in_grid(row_count + 1, [&](i64 row) { out_indptr[row] = indptr[row] + lone.rank(other_indptr[row]); });
   as_tally(tally).publish_any(has_zero);
 }

@@ -4,7 +4,7 @@ import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import Compressed
-from dsparse.kernels.cuda.launch import Kernel, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.marks import empty_bits, from_bits
 from dsparse.kernels.cuda.tally import ask
 from dsparse.kernels.cuda.tiles import even_tiles, on_tiles, tile_size
@@ -52,10 +52,11 @@ class _Union:
         indptr = cupy.empty(len(first.indptr), index_dtype(self._blocks))
         has_zero, *_ = ask(
             _unite,
-            tiles + other_tiles,
+            max(tiles + other_tiles, ctas_for(len(indptr) // 8)),
             *(*leading, first.data, first.indices),
             *(second.indptr, other_cuts, second.data, second.indices),
-            *(tiles, *self._lone.arguments, data, other_data, indices, indptr),
+            *(tiles, tiles + other_tiles, *self._lone.arguments),
+            *(data, other_data, indices, indptr),
             BLOCK=first.block_values,
             SIGN=sign,
             TILE=tile,

@@ -9,7 +9,7 @@ from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
 from dsparse.kernels.cuda.tally import ask
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.devices import Array
-from dsparse.kernels.dtypes import DType, threshold
+from dsparse.kernels.dtypes import DType, index_dtype, threshold
 
 _mark_along_rows = Kernel("marks.cu", "mark_along_rows")
 _mark_along_columns = Kernel("marks.cu", "mark_along_columns")
@@ -41,6 +41,11 @@ class Marks:
     def ctas(self, rows: int = 0) -> int:
         """For a kernel that visits the marked items, and then shares out so many rows."""
         return max(self._groups, ctas_for(rows // 8))
+
+    def empty_buffers(self, rows: int, value: DType, index: DType) -> tuple[Array, Array, Array]:
+        """Of a CSR matrix with an entry for each mark."""
+        data, indices = cupy.empty((self.total, 1, 1), value), cupy.empty(self.total, index)
+        return data, indices, cupy.empty(rows + 1, index_dtype(self.total))
 
     def ranks(self, size: int, dtype: DType, every: int = 1, of: Array | None = None) -> Array:
         """The ranks of every `every`-th item, or of the items at every `every`-th place of `of`."""

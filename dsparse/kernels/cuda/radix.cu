@@ -88,9 +88,8 @@ KERNEL move_by_digit(const Key* __restrict__ keys, const Value* __restrict__ val
   for (int j = 0; j < ITEMS; j++) own[j] = keys[source(j)];
   prefetch_tile(values + begin, count), prefetch_tile(indices + begin, count);
   const auto digit_at = [&](int j) { return item_in_warp_order<ITEMS>(j) < count ? digits.of(own[j]) : digits.count - 1; };
-  i64 offset = 0;
-  if (has_digit)
-    offset = table[digits.cell(0)] + table[digits.cell(1 + blockIdx.x / u32(tiles_a_group))] + table[digits.cell(1 + groups + blockIdx.x)];
+  const auto in_row = [&](i64 row) { return has_digit ? table[digits.cell(row)] : 0; };
+  const i64 offset = in_row(0) + in_row(1 + blockIdx.x / u32(tiles_a_group)) + in_row(1 + groups + blockIdx.x);
 
   u16* const seen = staged.before_warp[warp];
   for (int digit = lane(); digit < digits.count; digit += 32) seen[digit] = 0;

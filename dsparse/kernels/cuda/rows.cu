@@ -22,7 +22,8 @@ KERNEL count_picked(const Offset* __restrict__ indptr, const Row* __restrict__ r
                     i64* before_cta, u64* tally) {
   i64 sum = 0;
 #pragma unroll
-  for (int j = 0; j < ITEMS; j++) sum += picked_length(indptr, rows, size, (i64(blockIdx.x) * ITEMS + j) * THREADS + threadIdx.x);
+  for (int j = 0; j < ITEMS; j++)
+    sum += picked_length(indptr, rows, size, (i64(blockIdx.x) * ITEMS + j) * THREADS + threadIdx.x);
   as_tally(tally).publish_total(sum_cta(sum), before_cta);
 }
 

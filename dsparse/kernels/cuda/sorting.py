@@ -56,14 +56,9 @@ def sum_duplicates(data: Array, indices: Array, indptr: Array, shape: Shape) -> 
     runs, rows = from_bits(bits), shape[0]
     if runs.total == len(indices):
         return Compressed(data.reshape(-1, 1, 1), indices, indptr, shape)
-    sums, columns = (
-        cupy.empty((runs.total, 1, 1), data.dtype),
-        cupy.empty(runs.total, indices.dtype),
-    )
-    starts = cupy.empty(rows + 1, index_dtype(runs.total))
-    arguments = data, indices, indptr, rows, sums, columns, starts
-    _sum_duplicates(runs.ctas(rows), *runs.arguments, *arguments)
-    return Compressed(sums, columns, starts, shape)
+    out = runs.empty_buffers(rows, data.dtype, indices.dtype)
+    _sum_duplicates(runs.ctas(rows), *runs.arguments, data, indices, indptr, rows, *out)
+    return Compressed(*out, shape)
 
 
 def assemble(values: Array, rows: Array, columns: Array, shape: Shape) -> Compressed:
