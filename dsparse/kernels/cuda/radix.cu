@@ -28,7 +28,7 @@ struct Digits {
 // A CTA takes a group of tiles. The one that ends last sums over the groups.
 template <class Key, int ITEMS>
 KERNEL count_digits(const Key* __restrict__ keys, i64 size, i64 shift, i64 bits, i64 tiles_a_group, i64* table) {
-  constexpr int TILE = ITEMS * THREADS, IN_FLIGHT = 32;
+  constexpr int TILE = ITEMS * THREADS, IN_FLIGHT = 16;
   __shared__ u32 counts[THREADS];
   const Digits digits(shift, bits);
   const bool has_digit = threadIdx.x < digits.count;
@@ -53,7 +53,7 @@ KERNEL count_digits(const Key* __restrict__ keys, i64 size, i64 shift, i64 bits,
   for (i64 first = 0; has_digit && first < groups; first += IN_FLIGHT) {
     u32 loaded[IN_FLIGHT];
 #pragma unroll
-    for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = first + j < groups ? load_past_l1(table + digits.cell(1 + first + j)) : 0;
+    for (int j = 0; j < IN_FLIGHT; j++) loaded[j] = load_past_l1(table + digits.cell(1 + smaller(first + j, groups - 1)));
 #pragma unroll
     for (int j = 0; j < IN_FLIGHT; j++)
       if (first + j < groups) table[digits.cell(1 + first + j)] = total, total += loaded[j];

@@ -16,7 +16,7 @@ _GROUPS_A_PROCESSOR = 2
 # Below this many tiles, launches take longer than passes do.
 FEW_TILES = 256
 # With more, the runs of one digit are so short that most sectors are written in parts.
-MOST_BITS = 8
+MOST_BITS = 7
 
 
 def starts_of(keys: Array, count: int) -> Array:
