@@ -190,9 +190,9 @@ def test_a_matrix_times_a_sparse_vector(way, form):
 def test_a_partition_fetches_only_the_rows_that_it_needs(monkeypatch, blind_pairs):
     fetched, take_rows = [], fetch.take_rows
 
-    def take_and_count(part, blocks):
+    def take_and_count(part, blocks, **options):
         fetched.append(len(blocks))
-        return take_rows(part, blocks)
+        return take_rows(part, blocks, **options)
 
     monkeypatch.setattr(fetching, "MOST_BLIND_PAIRS", blind_pairs)
     monkeypatch.setattr(fetch, "take_rows", take_and_count)

@@ -1,5 +1,6 @@
 """Picking rows and columns, stacking, diagonals, and other people's arrays."""
 
+import tracemalloc
 import xml.dom.minidom
 
 import dask.array as da
@@ -69,6 +70,17 @@ def test_whole_blocks_stay_blocks(way, places, keeps_blocks):
     result = way.asarray(DENSE[:17], blocksize=3)[places][:, places]
     assert_eq(result, DENSE[:17][places][:, places])
     assert result.blocksize == ((3, 3) if keeps_blocks else (1, 1))
+
+
+@pytest.mark.parametrize("key", [1234, np.s_[7:20], [5, 4000, 5]], ids=str)
+def test_a_few_rows_of_blocks_take_little_memory(key):
+    A = ds.local.gallery.stencil((60, 60), blocksize=4, device="cpu")
+    tracemalloc.start()
+    picked = A[key]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert_eq(picked, A.tocsr()[key].toarray())
+    assert peak < A.nbytes / 20
 
 
 @pytest.mark.parametrize(

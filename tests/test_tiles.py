@@ -64,6 +64,20 @@ def test_operations_agree_with_scipy(device, index_width, lengths, dtype):
         assert_same(eval(step, ours | shared), eval(step, theirs | shared))
 
 
+@pytest.mark.parametrize("blocksize", [(3, 1), (1, 4), (7, 7), (5, 40)], ids=str)
+@pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
+def test_operations_on_blocks_agree_with_scipy(device, index_width, lengths, blocksize):
+    theirs = {"A": matrix(lengths, "f4", 1), "B": matrix(lengths[::-1], "f4", 2)}
+    theirs = {name: own[:, :65_003] for name, own in theirs.items()}
+    ours = {
+        name: ds.local.asarray(own, blocksize=blocksize, device=device)
+        for name, own in theirs.items()
+    }
+    shared = {"rows": np.random.default_rng(0).integers(len(lengths), size=2500)}
+    for step in ("A * B", "A.maximum(B)", "A.minimum(B)", "A.tocsc()", "A[rows]", "A[2:5]"):
+        assert_same(eval(step, ours | shared), eval(step, theirs | shared))
+
+
 @pytest.mark.parametrize("blocksize", [1, (2, 3)])
 @pytest.mark.parametrize("dtype", ["f8", "i4"])
 def test_only_the_blocks_that_cancel_are_dropped(device, blocksize, dtype):

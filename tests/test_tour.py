@@ -23,7 +23,8 @@ STEPS = [
     *("A.sum()", "A.max()", "A.max(0)", "A.min(1)", "A.count_nonzero(0)", "A.diagonal()"),
     *("A.astype('f4')", "ds.local.coo_to_dense(*triplets)", "ds.local.from_coo(*triplets)"),
     *("A[:, 1::3]", "A[:, ::-2]", "A.maximum(A[::-1])", "ds.local.hstack([A, A])"),
-    *("ds.local.from_csr(*A.buffers(), A.shape)", "A.tobsr(3) * x"),
+    *("ds.local.from_csr(*A.buffers(), A.shape)", "A.tobsr(3) * x", "A != A[::-1]"),
+    *("A.tobsr((3, 7))[[8, 1, -1]]", "A.tobsr((3, 7)) * A[::-1]", "A.tobsr(2).T.tobsr(2)"),
     *("spread(A).prepare() @ x", "y @ spread(A)"),
 ]
 

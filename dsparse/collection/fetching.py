@@ -39,18 +39,18 @@ def _split(blocks: Array, edges: Bounds) -> dict[int, Array] | None:
 
 
 def take_rows(
-    parts: Parts, old: Bounds, height: int, blocks: Array, size: int
+    parts: Parts, old: Bounds, blocks: Array, size: int, blocksize: Shape
 ) -> tuple[Parts, Bounds]:
-    """The block rows `blocks`, which make `size` rows. Ascending ones stay on their workers."""
+    """As `Matrix.take_rows`. Ascending ones stay on their workers."""
+    height = blocksize[0]
     edges = tuple(ceil_div(edge, height) for edge in old)
     if shares := _split(blocks, edges):
         new = (*boundaries.from_lengths(len(own) * height for own in shares.values())[:-1], size)
         operands = zip(
             shares, hold([*shares.values()]).refs(), boundaries.lengths(new), strict=True
         )
-        return Parts.run(
-            fetch.take_rows, [(Ref(parts, part), *rest) for part, *rest in operands]
-        ), new
+        calls = [(Ref(parts, part), *rest) for part, *rest in operands]
+        return Parts.run(fetch.take_rows, calls, blocksize=blocksize), new
 
     new = boundaries.even(size, min(parts.count, len(blocks)), height)
     links, wanted_blocks, orders = [], list[Array](), []
@@ -64,14 +64,18 @@ def take_rows(
         wanted_blocks += shares.values()
         orders.append(np.empty(len(mine), index_dtype(len(mine))))
         orders[-1][by_owner] = np.arange(len(mine), dtype=orders[-1].dtype)
-    requests = zip(links, hold(wanted_blocks).refs(), strict=True)
-    parcels = Parts.run(fetch.take_rows, [(Ref(parts, owner), ref) for (_, owner), ref in requests])
-    inboxes = _by_reader(links, parcels, len(orders))
-    calls = zip(inboxes, hold(orders).refs(), boundaries.lengths(new), strict=True)
-    return Parts.run(fetch.join_in_order, list(calls)), new
+    inboxes = _fetch(parts, links, hold(wanted_blocks), len(orders), blocksize)
+    joins = zip(inboxes, hold(orders).refs(), boundaries.lengths(new), strict=True)
+    return Parts.run(fetch.join_in_order, list(joins)), new
 
 
-def _by_reader(links: Sequence[tuple[int, int]], parcels: Parts, count: int) -> list[list[Ref]]:
+def _fetch(
+    parts: Parts, links: Sequence[tuple[int, int]], requests: Parts, count: int, blocksize: Shape
+) -> list[list[Ref]]:
+    """The parcels of rows for each of `count` readers, given a request for each (reader, owner)."""
+    owners = (Ref(parts, owner) for _, owner in links)
+    calls = list(zip(owners, requests.refs(), strict=True))
+    parcels = Parts.run(fetch.take_rows, calls, blocksize=blocksize)
     inboxes: list[list[Ref]] = [[] for _ in range(count)]
     for (reader, _), parcel in zip(links, parcels.refs(), strict=True):
         inboxes[reader].append(parcel)
@@ -93,10 +97,7 @@ def multiply(
     requests = Parts.run(
         fetch.request, [(Ref(needs, reader), *ranges[owner]) for reader, owner in links]
     )
-    calls = [
-        (Ref(right, owner), ref) for (_, owner), ref in zip(links, requests.refs(), strict=True)
-    ]
-    inboxes = _by_reader(links, Parts.run(fetch.take_rows, calls), left.count)
+    inboxes = _fetch(right, links, requests, left.count, (1, 1))
     operands = zip(left.refs(), needs.refs(), inboxes, strict=True)
     return Parts.run(fetch.multiply_fetched, [(*call, dtype, blocksize) for call in operands])
 

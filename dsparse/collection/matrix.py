@@ -24,7 +24,6 @@ from dsparse.kernels.devices import Array, Device, has_gpu
 from dsparse.kernels.dtypes import DType
 from dsparse.local import checks
 from dsparse.local.base import Matrix
-from dsparse.local.indexing import Places
 from dsparse.local.operands import ByRows, Whole, check_operand
 from dsparse.local.reductions import Reduction
 from dsparse.partition import bounds as boundaries
@@ -252,10 +251,12 @@ class SparseArray(Partitioned, Matrix):
         return SparseArray(parts, rows.bounds, row_shape[0], blocksize, dtype, self.device)
 
     def _like(self, parts: Parts, bounds: Bounds, **changes: Any) -> SparseArray:
-        """Other stored rows, read the same way. `changes` may be `columns` and `dtype`."""
+        """Other stored rows, read the same way, with other `columns`, `blocksize` or `dtype`."""
         stored = self.T if self.is_transposed else self
-        columns, dtype = changes.get("columns", stored.shape[1]), changes.get("dtype", self.dtype)
-        result = SparseArray(parts, bounds, columns, stored.blocksize, dtype, self.device)
+        changes.setdefault("columns", stored.shape[1])
+        changes.setdefault("blocksize", stored.blocksize)
+        changes.setdefault("dtype", self.dtype)
+        result = SparseArray(parts, bounds, device=self.device, **changes)
         return result.T if self.is_transposed else result
 
     def map_storage(
@@ -302,10 +303,12 @@ class SparseArray(Partitioned, Matrix):
     def index_array(self, key: Any) -> Array:
         return np.asarray(to_host(key))
 
-    def take_block_rows(self, blocks: Places, size: int) -> SparseArray:
-        if isinstance(blocks, range):
-            return self._like(*fetching.slice_rows(self.parts, self.bounds, blocks))
-        return self._like(*fetching.take_rows(self.parts, self.bounds, self._block, blocks, size))
+    def slice_rows(self, rows: range) -> SparseArray:
+        return self._like(*fetching.slice_rows(self.parts, self.bounds, rows))
+
+    def take_rows(self, places: Array, size: int, blocksize: Shape) -> SparseArray:
+        taken = fetching.take_rows(self.parts, self.bounds, places, size, blocksize)
+        return self._like(*taken, blocksize=blocksize)
 
     def as_vector(self, axis: int) -> SparseVector:
         is_cut_along = axis != self._axis

@@ -7,8 +7,8 @@ import numpy as np
 from dsparse.kernels import structure
 from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Compressed, Shape, empty
-from dsparse.kernels.devices import Array, device_of
-from dsparse.kernels.dtypes import DType, is_half, without_halves
+from dsparse.kernels.devices import Array
+from dsparse.kernels.dtypes import DType, is_half
 
 _LOGICAL = np.logical_and, np.logical_or, np.logical_xor
 
@@ -86,26 +86,14 @@ def with_dense(matrix: Compressed, ufunc: np.ufunc, dtype: DType, dense: Array) 
     return _with_clean_edges(_call(ufunc, dtype, matrix, matrix.data, at_entries(matrix, dense)))
 
 
-def _is_finite(values: Array) -> bool:
-    """It may wrongly say no, but is quicker than a test of each."""
-    if values.dtype.kind in "biu":
-        return True
-    with np.errstate(all="ignore"):
-        total = backend(device_of(values)).total(values, without_halves(values.dtype), False)
-    return bool(np.isfinite(total.item()))
-
-
 def with_sparse(first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed) -> Compressed:
     """For two matrices of one shape and block size. Zeros in the result are not stored."""
     kernels = backend(first.device)
     if combined := kernels.combine(first, ufunc, dtype, second):
-        result, has_zeros = combined
-        return structure.compress(result, 0) if has_zeros else result
+        result, may_have_zeros = combined
+        return structure.compress(result, 0) if may_have_zeros else result
     if not first.shares_pattern(second):
-        if ufunc is np.multiply and _is_finite(second.data):
-            second = kernels.matches(first, second)
-        else:
-            first, second = kernels.align(first, second)
+        first, second = kernels.align(first, second)
     return structure.compress(_call(ufunc, dtype, first, first.data, second.data), 0)
 
 

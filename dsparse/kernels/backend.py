@@ -52,6 +52,9 @@ class Backend(Protocol):
     def total(self, values: Array, dtype: DType, squared: bool) -> Array:
         """The sum of contiguous values, or of their squared magnitudes, as one element."""
 
+    def take_blocks(self, blocks: Array, numbers: Array, transposed: bool) -> Array:
+        """A copy of the blocks with these numbers, or of their transposes."""
+
     def add_at(self, terms: Array, places: Array, out: Array) -> None:
         """``out[places] += terms``, for distinct places."""
 
@@ -77,10 +80,10 @@ class Backend(Protocol):
         """The block row of each block."""
 
     def take_rows(self, matrix: Compressed, rows: Array) -> Compressed:
-        """Rows of a CSR matrix, in any order and any number of times."""
+        """Single rows, in any order and any number of times, as CSR."""
 
     def take_columns(self, matrix: Compressed, columns: Array) -> Compressed:
-        """The same for columns."""
+        """The same for the columns of a CSR matrix."""
 
     def append_rows(
         self, piece: Compressed, shift: int, next_free: Array, data: Array, indices: Array
@@ -90,16 +93,13 @@ class Backend(Protocol):
     def combine(
         self, first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
     ) -> tuple[Compressed, bool] | None:
-        """`ufunc` of two matrices, and whether it stores a zero block; None with no quick way."""
+        """`ufunc` of two matrices, and whether a block may be zero; None with no quick way."""
 
     def scale(self, matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
         """The values times those of a 2-D array that broadcasts; None with no quick way."""
 
     def align(self, first: Compressed, second: Compressed) -> tuple[Compressed, Compressed]:
         """Two matrices of one shape and block size, with zeros stored where only the other is."""
-
-    def matches(self, first: Compressed, second: Compressed) -> Compressed:
-        """`second`, stored at exactly the places of `first`."""
 
     def spgemm(self, first: Compressed, second: Compressed) -> Compressed:
         """The product of two CSR matrices of one type, of 32 bits or more."""
@@ -115,8 +115,8 @@ class Backend(Protocol):
     def select(self, matrix: Compressed, deciding: Array, tol: float) -> Compressed:
         """The entries of a CSR matrix, less those at which ``abs(deciding) <= tol``."""
 
-    def count_by_block(self, matrix: Compressed, tol: float) -> Array:
-        """For each block, how many of its values do not have ``abs(v) <= tol``."""
+    def find_large_blocks(self, matrix: Compressed, tol: float) -> Array:
+        """For each block, whether one of its values does not have ``abs(v) <= tol``."""
 
     def count(self, matrix: Compressed, axis: int | None, tol: float) -> Array:
         """How many values do not have ``abs(v) <= tol``: in all, or along an axis."""

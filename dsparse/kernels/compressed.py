@@ -1,9 +1,18 @@
 """The one storage format: compressed block rows. CSR is block size (1, 1)."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dsparse.kernels.devices import Array, Device, concatenate, device_of, move, namespace
+from dsparse.kernels.devices import (
+    Array,
+    Device,
+    concatenate,
+    device_of,
+    move,
+    namespace,
+    namespace_of,
+)
 from dsparse.kernels.dtypes import DType, index_dtype
 
 type Shape = tuple[int, int]
@@ -108,6 +117,13 @@ class Compressed:
         begin, end = int(indptr[0]), int(indptr[-1])
         shape = stop - start, self.shape[1]
         return Compressed(self.data[begin:end], self.indices[begin:end], indptr - begin, shape)
+
+
+def row_bands(indptr: Array, step: int) -> list[Shape]:
+    """Ranges that cover the rows, each with about `step` of what `indptr` counts. Synchronises."""
+    xp = namespace_of(indptr)
+    starts = xp.searchsorted(indptr, xp.arange(0, int(indptr[-1]), step, dtype=indptr.dtype))
+    return list(itertools.pairwise(sorted({0, *starts.tolist(), len(indptr) - 1})))
 
 
 def empty(shape: Shape, blocksize: Shape, dtype: DType, device: Device) -> Compressed:

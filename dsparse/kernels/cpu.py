@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import itertools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -10,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse
 
-from dsparse.kernels.compressed import Compressed, Shape, block_grid
+from dsparse.kernels.compressed import Compressed, Shape, block_grid, row_bands
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, index_dtype, is_half, threshold, without_halves
 from dsparse.kernels.packed import Form, Prepared
@@ -69,12 +68,8 @@ def _bands(matrix: Compressed, dtype: DType, values: int) -> Iterator[tuple[slic
     if matrix.dtype == dtype:
         yield slice(0, matrix.shape[0]), as_scipy(matrix)
         return
-    height, width = matrix.blocksize
-    step = max(1, values // (height * width))
-    first_blocks = np.arange(0, matrix.nblocks, step, dtype=matrix.indptr.dtype)
-    starts = np.searchsorted(matrix.indptr, first_blocks) * height
-    edges = {0, *np.minimum(starts, matrix.shape[0]).tolist(), matrix.shape[0]}
-    for start, stop in itertools.pairwise(sorted(edges)):
+    for block_rows in row_bands(matrix.indptr, max(1, values // matrix.block_values)):
+        start, stop = (min(edge * matrix.blocksize[0], matrix.shape[0]) for edge in block_rows)
         band = matrix.slice_rows(start, stop)
         yield slice(start, stop), as_scipy(band.with_data(band.data.astype(dtype)))
 
@@ -163,6 +158,10 @@ def total(values: Array, dtype: DType, squared: bool) -> Array:
     return sum((np.vdot(band, band) for band in bands), np.zeros(1, dtype))
 
 
+def take_blocks(blocks: Array, numbers: Array, transposed: bool) -> Array:
+    return (blocks.mT if transposed else blocks).take(numbers.reshape(-1), 0)
+
+
 def add_at(terms: Array, places: Array, out: Array) -> None:
     with np.errstate(all="ignore"):
         out[places] += terms
@@ -214,7 +213,17 @@ def block_rows(matrix: Compressed) -> Array:
 
 
 def take_rows(matrix: Compressed, rows: Array) -> Compressed:
-    return _from_scipy(as_scipy(matrix)[rows], matrix.dtype, (len(rows), matrix.shape[1]))
+    shape = len(rows), matrix.shape[1]
+    if matrix.is_scalar:
+        return _from_scipy(as_scipy(matrix)[rows], matrix.dtype, shape)
+    block_rows, within = np.divmod(rows, matrix.blocksize[0], dtype=np.int64)
+    starts = matrix.indptr[block_rows]
+    lengths = matrix.indptr[block_rows + 1] - starts
+    indptr = np.cumulative_sum(lengths, dtype=np.int64, include_initial=True)
+    blocks = (starts - indptr[:-1]).repeat(lengths) + np.arange(indptr[-1])
+    lines = matrix.data.reshape(-1, 1, matrix.blocksize[1])
+    picked = lines.take(blocks * matrix.blocksize[0] + within.repeat(lengths), 0)
+    return to_scalars(Compressed(picked, matrix.indices.take(blocks), indptr, shape))
 
 
 def take_columns(matrix: Compressed, columns: Array) -> Compressed:
@@ -257,11 +266,6 @@ def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed
         data[numbers > 0] = own.data
         aligned.append(Compressed(data, union.indices, union.indptr, own.shape))
     return aligned[0], aligned[1]
-
-
-def matches(first: Compressed, second: Compressed) -> Compressed:
-    present, both = align(first.with_data(np.ones(first.data.shape, bool)), second)
-    return first.with_data(both.data[present.data[:, 0, 0]])
 
 
 def combine(
@@ -336,8 +340,8 @@ def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
     return Compressed(matrix.data.take(kept, 0), matrix.indices.take(kept), indptr, matrix.shape)
 
 
-def count_by_block(matrix: Compressed, tol: float) -> Array:
-    return _is_large(matrix.data, tol).sum(axis=(1, 2))
+def find_large_blocks(matrix: Compressed, tol: float) -> Array:
+    return _is_large(matrix.data, tol).any(axis=(1, 2))
 
 
 def count(matrix: Compressed, axis: int | None, tol: float) -> Array:

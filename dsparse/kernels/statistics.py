@@ -130,7 +130,8 @@ def extreme(matrix: Compressed, axis: int | None, is_largest: bool) -> Array:
     ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     if_full, if_not = dtype.type(ends[not is_largest]), dtype.type(0)
     if axis is None:
-        out = xp.full(1, if_full if scalars.data.size == _length(matrix, axis) else if_not)
+        is_full = scalars.data.size == _length(matrix, axis)
+        out = xp.full(1, if_full) if is_full else xp.zeros(1, dtype)
     else:
         out = xp.where(
             _count_stored(scalars, axis) == float(_length(matrix, axis)), if_full, if_not

@@ -55,7 +55,10 @@ def reblock(matrix: Compressed, blocksize: Shape) -> Compressed:
 
 
 def _move_blocks(
-    matrix: Compressed, move: Callable[[Compressed], Compressed], blocks: Array, shape: Shape
+    matrix: Compressed,
+    move: Callable[[Compressed], Compressed],
+    shape: Shape,
+    transposed: bool = False,
 ) -> Compressed:
     """Apply a CSR operation to whole blocks, by running it on their numbers."""
     if matrix.is_scalar:
@@ -64,37 +67,42 @@ def _move_blocks(
     moved = move(scalars := Compressed(numbers, matrix.indices, matrix.indptr, matrix.grid))
     if moved is scalars:
         return matrix
-    return Compressed(blocks.take(moved.data.reshape(-1), 0), moved.indices, moved.indptr, shape)
+    blocks = backend(matrix.device).take_blocks(matrix.data, moved.data, transposed)
+    return Compressed(blocks, moved.indices, moved.indptr, shape)
 
 
 def transpose(matrix: Compressed) -> Compressed:
-    blocks, shape = matrix.data.transpose(0, 2, 1), matrix.shape[::-1]
-    return _move_blocks(matrix, backend(matrix.device).transpose, blocks, shape)
+    return _move_blocks(matrix, backend(matrix.device).transpose, matrix.shape[::-1], True)
 
 
 def select(matrix: Compressed, deciding: Array, tol: float = 0) -> Compressed:
     """The blocks, less those at which ``abs(deciding) <= tol``. Synchronises."""
-
-    def move(scalars: Compressed) -> Compressed:
-        return backend(matrix.device).select(scalars, deciding, tol)
-
-    return _move_blocks(matrix, move, matrix.data, matrix.shape)
+    pick = backend(matrix.device).select
+    return _move_blocks(matrix, lambda scalars: pick(scalars, deciding, tol), matrix.shape)
 
 
-def take(matrix: Compressed, blocks: Array, axis: int, size: int) -> Compressed:
-    """Block rows or block columns, in any order, which make `size` rows or columns."""
-    kernels = backend(matrix.device)
-    shape = (size, matrix.shape[1]) if axis == 0 else (matrix.shape[0], size)
-    if not (len(blocks) and matrix.nblocks):
+def take_rows(matrix: Compressed, places: Array, size: int, blocksize: Shape) -> Compressed:
+    """`size` rows, in any order: the matrix's block rows or, for blocks of (1, 1), single ones."""
+    pick, shape = backend(matrix.device).take_rows, (size, matrix.shape[1])
+    if not (len(places) and matrix.nblocks):
+        return empty(shape, blocksize, matrix.dtype, matrix.device)
+    if blocksize == (1, 1):
+        return pick(matrix, places)
+    return _move_blocks(matrix, lambda scalars: pick(scalars, places), shape)
+
+
+def take_columns(matrix: Compressed, places: Array, size: int) -> Compressed:
+    """Block columns, in any order, which make `size` columns."""
+    pick, shape = backend(matrix.device).take_columns, (matrix.shape[0], size)
+    if not (len(places) and matrix.nblocks):
         return empty(shape, matrix.blocksize, matrix.dtype, matrix.device)
-    pick = kernels.take_columns if axis else kernels.take_rows
-    return _move_blocks(matrix, lambda scalars: pick(scalars, blocks), matrix.data, shape)
+    return _move_blocks(matrix, lambda scalars: pick(scalars, places), shape)
 
 
 def compress(matrix: Compressed, tol: float) -> Compressed:
     if matrix.is_scalar:
         return select(matrix, matrix.data.reshape(-1), tol)
-    return select(matrix, backend(matrix.device).count_by_block(matrix, tol))
+    return select(matrix, backend(matrix.device).find_large_blocks(matrix, tol))
 
 
 def slice_columns(matrix: Compressed, start: int, stop: int) -> Compressed:

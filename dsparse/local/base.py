@@ -97,8 +97,12 @@ class Matrix(Sparse, ABC):
         """An index, as an array that can be read now."""
 
     @abstractmethod
-    def take_block_rows(self, blocks: indexing.Places, size: int) -> Self:
-        """`size` stored rows: a range of rows, or an array of block rows."""
+    def slice_rows(self, rows: range) -> Self:
+        """Stored rows that begin and end at a block's edge or the shape's."""
+
+    @abstractmethod
+    def take_rows(self, places: Array, size: int, blocksize: Shape) -> Self:
+        """`size` stored rows: whole block rows or, for blocks of (1, 1), single rows."""
 
     @abstractmethod
     def as_vector(self, axis: int) -> Any:

@@ -32,13 +32,12 @@ def check_count(value: Any, name: str, least: int = 0) -> int:
 
 
 def _check_pair(value: Any, name: str, least: int) -> Shape:
-    is_plain = type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int
-    if is_plain and least <= min(value) and max(value) <= LARGEST_SIZE:
-        return value
-    if np.shape(value) != (2,):
-        raise ValueError(f"{name} must be a pair (rows, columns), not {value!r}")
-    rows, columns = (check_count(side, f"each side of {name} {value}", least) for side in value)
-    return rows, columns
+    try:
+        rows, columns = value
+    except TypeError, ValueError:
+        raise ValueError(f"{name} must be a pair (rows, columns), not {value!r}") from None
+    side = f"each side of {name}"
+    return check_count(rows, side, least), check_count(columns, side, least)
 
 
 def check_shape(shape: Any) -> Shape:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 from typing import TYPE_CHECKING, Any
 
@@ -25,11 +26,12 @@ def _as_number(operand: Any) -> Any:
     return operand if isinstance(operand, (float, int, np.generic, numbers.Number)) else None
 
 
+@functools.lru_cache(typed=True)
 @np.errstate(all="ignore")
-def _at_zero(ufunc: np.ufunc, operands: list[Any], scalars: list[Any]) -> Any:
-    """What NumPy gives where the arrays are zero, which tells the result's type too."""
-    pairs = zip(operands, scalars, strict=True)
-    return ufunc(*[np.zeros(1, item.dtype) if own is None else own for item, own in pairs])
+def _at_zero(ufunc: np.ufunc, *operands: Any) -> tuple[DType, bool]:
+    """The result's type, and whether it is zero where the arrays are. They are given as types."""
+    zeros = ufunc(*[np.zeros(1, own) if isinstance(own, np.dtype) else own for own in operands])
+    return value_dtype(zeros.dtype), zeros[0] == 0
 
 
 def apply(ufunc: np.ufunc, matrix: Matrix, *given: Any) -> Matrix:
@@ -43,10 +45,12 @@ def apply(ufunc: np.ufunc, matrix: Matrix, *given: Any) -> Matrix:
     is_sparse = has_array and isinstance(given[other], Sparse)
     if is_dense := has_array and not is_sparse:
         operands[other] = as_operand(given[other], "an operand")
-    zeros = _at_zero(ufunc, operands, scalars)
-    dtype = value_dtype(zeros.dtype)
+    pairs = zip(operands, scalars, strict=True)
+    dtype, keeps_zero = _at_zero(
+        ufunc, *[item.dtype if own is None else own for item, own in pairs]
+    )
     is_scaling = ufunc is np.multiply or (ufunc is np.divide and given[0] is matrix)
-    if (is_dense or zeros[0] != 0) and (is_sparse or not is_scaling):
+    if (is_dense or not keeps_zero) and (is_sparse or not is_scaling):
         raise TypeError(
             f"{ufunc.__name__} of these operands is not zero wherever the sparse array is, so the "
             "result would be dense; if that is what you want, call toarray() first"

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 # Neighbouring places, or an array of any, all inside the shape and counted from 0.
 type Places = range | Array
 
+_NEARLY_ALL = 0.9
+
 
 def _two_keys(key: Any) -> list[Any]:
     keys = list(key) if isinstance(key, tuple) else [key]
@@ -72,7 +74,7 @@ def _as_blocks(places: Places, side: int, size: int) -> Places | None:
     if side == 1:
         return places
     # The first few, on the host, usually settle it.
-    if not _are_in_blocks(move(places[: 4 * side], "cpu"), side):
+    if not _are_in_blocks(move(places[: 32 * side], "cpu"), side):
         return None
     ends_well = len(places) % side == 0 or int(places[-1]) == size - 1
     return places[::side] // side if ends_well and _are_in_blocks(places, side) else None
@@ -108,15 +110,26 @@ def _take(matrix: Matrix, rows: Places, columns: Places) -> Matrix:
     sides = zip((rows, columns), matrix.blocksize, matrix.shape, strict=True)
     block_rows, block_columns = (_as_blocks(*side) for side in sides)
     if block_rows is None or block_columns is None:
-        if block_rows is not None and not _is_all(rows, matrix.shape[0]):  # less to convert
-            return _take(matrix.take_block_rows(block_rows, len(rows)), range(len(rows)), columns)
-        return _take(matrix.tocsr(), rows, columns)
-    if not _is_all(rows, matrix.shape[0]):
-        matrix = matrix.take_block_rows(block_rows, len(rows))
+        return _take(_single_rows(matrix, rows), range(len(rows)), columns)
+    if not isinstance(block_rows, range):
+        matrix = matrix.take_rows(block_rows, len(rows), matrix.blocksize)
+    elif not _is_all(rows, matrix.shape[0]):
+        matrix = matrix.slice_rows(rows)
     if _is_all(columns, matrix.shape[1]):
         return matrix
     wanted = block_columns if isinstance(block_columns, range) else Whole(block_columns)
     return matrix.map_storage(_take_columns, wanted, len(columns), columns=len(columns))
+
+
+def _single_rows(matrix: Matrix, rows: Places) -> Matrix:
+    """As CSR. Of BSR, it converts little more than those rows."""
+    if not isinstance(rows, range):
+        return matrix.take_rows(rows, len(rows), (1, 1))
+    height, size = matrix.blocksize[0], matrix.shape[0]
+    blocks = range(rows.start - rows.start % height, min(size, rows.stop + -rows.stop % height))
+    if len(blocks) > _NEARLY_ALL * size:
+        return matrix.tocsr()[rows.start : rows.stop]
+    return matrix.slice_rows(blocks).tocsr()[rows.start - blocks.start : rows.stop - blocks.start]
 
 
 def _is_all(places: Places, size: int) -> bool:
@@ -126,4 +139,4 @@ def _is_all(places: Places, size: int) -> bool:
 def _take_columns(storage: Compressed, blocks: Places, count: int) -> Compressed:
     if isinstance(blocks, range):
         return structure.slice_columns(storage, blocks.start, blocks.stop)
-    return structure.take(storage, blocks, 1, count)
+    return structure.take_columns(storage, blocks, count)

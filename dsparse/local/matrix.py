@@ -19,7 +19,6 @@ from dsparse.kernels.packed import Form, Prepared, summarize
 from dsparse.local import checks
 from dsparse.local.base import Matrix
 from dsparse.local.dense import room_for
-from dsparse.local.indexing import Places
 from dsparse.local.operands import ByRows, Whole, as_operand, check_product, on_device
 from dsparse.local.pictures import count_in_bins
 from dsparse.local.product import multiply
@@ -268,10 +267,12 @@ class SparseArray(Matrix):
     def index_array(self, key: Any) -> Array:
         return move(checks.as_array(key), self.device)
 
-    def take_block_rows(self, blocks: Places, size: int) -> SparseArray:
-        if isinstance(blocks, range):
-            return self._with(self.storage.slice_rows(blocks.start, blocks.stop))
-        return self._with(structure.take(self.storage, blocks, 0, size))
+    def slice_rows(self, rows: range) -> SparseArray:
+        return self._with(self.storage.slice_rows(rows.start, rows.stop))
+
+    def take_rows(self, places: Array, size: int, blocksize: Shape) -> SparseArray:
+        places = move(places, self.device)
+        return self._with(structure.take_rows(self.storage, places, size, blocksize))
 
     def as_vector(self, axis: int) -> SparseVector:
         from dsparse.local.vector import SparseVector

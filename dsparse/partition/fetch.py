@@ -14,14 +14,16 @@ from dsparse.local import SparseArray
 from dsparse.partition.bounds import Bounds
 
 
-def take_rows(part: SparseArray, blocks: Array, size: int | None = None) -> SparseArray:
-    """Some block rows. By default each counts as whole, even one that overhangs the shape."""
-    size = len(blocks) * part.blocksize[0] if size is None else size
-    return SparseArray(structure.take(part.storage, move(blocks, part.device), 0, size))
+def take_rows(
+    part: SparseArray, places: Array, size: int | None = None, blocksize: Shape = (1, 1)
+) -> SparseArray:
+    """By default each block row counts as whole, even one that overhangs the shape."""
+    return part.take_rows(places, len(places) * blocksize[0] if size is None else size, blocksize)
 
 
 def join_in_order(parcels: Sequence[SparseArray], order: Array, size: int) -> SparseArray:
-    return take_rows(SparseArray(stack_rows([parcel.storage for parcel in parcels])), order, size)
+    joined = SparseArray(stack_rows([parcel.storage for parcel in parcels]))
+    return joined.take_rows(order, size, joined.blocksize)
 
 
 def columns_in_use(part: SparseArray) -> Array:

@@ -3,14 +3,14 @@
 import cupy
 
 from dsparse.kernels.compressed import Compressed, Shape, block_grid
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, pack_size
+from dsparse.kernels.cuda.launch import Kernel, ctas_with_rows, pack_size, sides
 from dsparse.kernels.cuda.marks import empty_bits, from_bits
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.cuda.tiles import cut_tiles, even_tiles
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import index_dtype
+from dsparse.kernels.structure import count_stored
 
-_scalar_indptr = Kernel("to_scalars.cu", "scalar_indptr")
 _to_scalars = Kernel("to_scalars.cu", "to_scalars")
 _mark_leaders = Kernel("to_blocks.cu", "mark_leaders")
 _place_blocks = Kernel("to_blocks.cu", "place_blocks")
@@ -32,22 +32,21 @@ def _cut_off_columns(matrix: Compressed) -> Array | None:
 
 def to_scalars(matrix: Compressed) -> Compressed:
     """Synchronises if the blocks overhang the shape."""
-    (rows, columns), (height, width) = matrix.shape, matrix.blocksize
+    (rows, columns), width = matrix.shape, matrix.blocksize[1]
     overhangs, cut_off = any(matrix.overhang), _cut_off_columns(matrix)
-    indptr = cupy.empty(rows + 1, index_dtype(matrix.data.size))
-    _scalar_indptr(ctas_for(rows + 1), matrix.indptr, cut_off, rows, indptr, R=height, C=width)
-
-    tile = min(_MAX_TILE_ITEMS, max(1, _TILE_BYTES // (height * width * matrix.dtype.itemsize)))
+    tile = min(
+        _MAX_TILE_ITEMS, max(1, _TILE_BYTES // (matrix.block_values * matrix.dtype.itemsize))
+    )
     tiles, leading = even_tiles(matrix.indptr, matrix.nblocks, tile)
-    entries = int(indptr[-1]) if overhangs else matrix.data.size
+    entries = count_stored(matrix) if overhangs else matrix.data.size
     data = cupy.empty((entries, 1, 1), matrix.dtype)
     indices = cupy.empty(entries, index_dtype(columns))
+    indptr = cupy.empty(rows + 1, index_dtype(matrix.data.size))
     _to_scalars(
-        tiles,
-        *(*leading, matrix.data, matrix.indices, rows, columns, cut_off),
-        *(data, indices, indptr.dtype.type(0)),
-        R=height,
-        C=width,
+        ctas_with_rows(tiles, rows),
+        *(*leading, tiles, matrix.data, matrix.indices, rows, columns, cut_off),
+        *(data, indices, indptr),
+        **sides(matrix),
         PACK=1 if overhangs else min(pack_size(width, matrix.data), pack_size(width, indices)),
         TILE=tile,
         OVERHANG=overhangs,

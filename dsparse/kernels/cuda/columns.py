@@ -1,12 +1,10 @@
 """Counting the entries of each column, storing a matrix by columns, and picking some."""
 
 import contextlib
-import itertools
 
 import cupy
-import numpy as np
 
-from dsparse.kernels.compressed import Compressed, ceil_div, empty
+from dsparse.kernels.compressed import Compressed, ceil_div, empty, row_bands
 from dsparse.kernels.cuda import radix
 from dsparse.kernels.cuda.compress import keep
 from dsparse.kernels.cuda.launch import gpu_attribute
@@ -39,12 +37,10 @@ def _transpose_at_once(matrix: Compressed) -> Compressed:
 def _transpose_in_bands(matrix: Compressed) -> Compressed:
     """Each band of rows is sorted over only the columns that it spans."""
     (rows, columns), entries = matrix.shape, matrix.nblocks
-    firsts = cupy.arange(0, entries, ceil_div(entries, _BANDS), dtype=matrix.indptr.dtype)
-    edges = np.unique([*cupy.searchsorted(matrix.indptr, firsts).get(), rows]).tolist()
     indptr = count_by_column(matrix).cumsum(dtype=matrix.indptr.dtype)
     data, indices = cupy.empty_like(matrix.data), cupy.empty(entries, index_dtype(rows))
     next_free = indptr[:-1].copy()
-    for start, stop in itertools.pairwise(edges):
+    for start, stop in row_bands(matrix.indptr, ceil_div(entries, _BANDS)):
         if (band := matrix.slice_rows(start, stop)).nblocks:
             first, last, *_ = survey(band.indices)
             shape, own = (stop - start, last + 1 - first), next_free[first : last + 1]

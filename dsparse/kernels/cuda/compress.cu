@@ -1,6 +1,18 @@
-// The second pass of compression: it reads the marks and the marked entries, and writes those.
+// The steps of compression and counting, other than making the marks.
 #include "marks.cuh"
 
+// A TEAM of lanes takes a block. Each stops at the first large value that it meets.
+template <class Value, class Tol, int BLOCK, int TEAM>
+KERNEL find_large_blocks(const Value* __restrict__ data, i64 blocks, Tol tol, bool* __restrict__ out) {
+  const i64 block = thread_in_grid() / TEAM;
+  const int member = lane() % TEAM;
+  bool is_found = false;
+  for (int k = member; block < blocks && k < BLOCK && !is_found; k += TEAM) is_found = is_large(data[block * BLOCK + k], tol);
+  const u32 finders = __ballot_sync(WHOLE_WARP, is_found) >> lane() << (32 - TEAM);
+  if (block < blocks && member == 0) out[block] = finders;
+}
+
+// Reads the marks and the marked entries, and writes those.
 // If RELABELS, each column becomes its rank among the marked columns.
 template <class Value, class Index, class Offset, class Position, bool RELABELS>
 KERNEL copy_marked(u32* marks, i64 words, u32* column_marks, i64 column_words,

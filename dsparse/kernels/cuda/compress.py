@@ -3,13 +3,14 @@
 import cupy
 import numpy as np
 
-from dsparse.kernels.compressed import Compressed
+from dsparse.kernels.compressed import Compressed, log2_ceil
 from dsparse.kernels.cuda.blocks import to_scalars
-from dsparse.kernels.cuda.launch import Kernel
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, sides
 from dsparse.kernels.cuda.marks import Marks, mark_large
 from dsparse.kernels.devices import Array
-from dsparse.kernels.dtypes import index_dtype
+from dsparse.kernels.dtypes import threshold
 
+_find_large_blocks = Kernel("compress.cu", "find_large_blocks")
 _copy_marked = Kernel("compress.cu", "copy_marked")
 _count_columns = Kernel("compress.cu", "count_columns")
 
@@ -28,11 +29,12 @@ def select(matrix: Compressed, deciding: Array, tol: float) -> Compressed:
     return matrix if marks.total == matrix.nblocks else keep(matrix, marks)
 
 
-def count_by_block(matrix: Compressed, tol: float) -> Array:
-    height, width = matrix.blocksize
-    marks = mark_large(matrix.data.reshape(1, -1), tol)
-    ranks = marks.ranks(matrix.nblocks + 1, index_dtype(matrix.data.size), every=height * width)
-    return ranks[1:] - ranks[:-1]
+def find_large_blocks(matrix: Compressed, tol: float) -> Array:
+    blocks, block = matrix.nblocks, matrix.block_values
+    out, team = cupy.empty(blocks, bool), 1 << min(5, log2_ceil(block // 4))
+    arguments = matrix.data, blocks, threshold(tol, matrix.dtype), out
+    _find_large_blocks(ctas_for(blocks * team), *arguments, BLOCK=block, TEAM=team)
+    return out
 
 
 def count(matrix: Compressed, axis: int | None, tol: float) -> Array:
@@ -44,6 +46,6 @@ def count(matrix: Compressed, axis: int | None, tol: float) -> Array:
     if axis == 1:
         ranks = marks.ranks(len(matrix.indptr), np.dtype("i8"), of=matrix.indptr)
         return ranks[1:] - ranks[:-1]
-    counts, (height, width) = cupy.zeros(matrix.shape[1], "i8"), matrix.blocksize
-    _count_columns(marks.ctas(), *marks.arguments, matrix.indices, counts, R=height, C=width)
+    counts = cupy.zeros(matrix.shape[1], "i8")
+    _count_columns(marks.ctas(), *marks.arguments, matrix.indices, counts, **sides(matrix))
     return counts

@@ -4,7 +4,7 @@ import cupy
 
 from dsparse.kernels.backend import Order
 from dsparse.kernels.compressed import Compressed, ceil_div, log2_ceil
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, sides, step
 from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.cuda.tiles import on_tiles
@@ -30,16 +30,13 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
     out = cupy.empty(matrix.shape, matrix.dtype, order) if out is None else out
     steps = step(out, 0), step(out, 1)
     column_major = abs(steps[0]) < abs(steps[1])
-    block = {"R": matrix.blocksize[0], "C": matrix.blocksize[1]}
-    is_sparse = column_major and matrix.data.size < SCATTERED_SHARE * out.size
-    if (
-        (is_sparse or not matrix.nblocks)
-        and out.size
-        and (out.flags.c_contiguous or out.flags.f_contiguous)
-    ):
+    is_sparse = not matrix.nblocks or (
+        column_major and matrix.data.size < SCATTERED_SHARE * out.size
+    )
+    if is_sparse and out.size and (out.flags.c_contiguous or out.flags.f_contiguous):
         out.data.memset_async(0, out.nbytes)
-        arguments = matrix.data, matrix.indices, rows, columns, out, *steps
-        on_tiles(_scatter_blocks, matrix.indptr, matrix.nblocks, *arguments, **block)
+        arguments = matrix.indptr, matrix.nblocks, matrix.data, matrix.indices, rows, columns, out
+        on_tiles(_scatter_blocks, *arguments, *steps, block=matrix.block_values, **sides(matrix))
         return out
 
     elements = _PATCH_BYTES // max(4, itemsize)
@@ -52,7 +49,7 @@ def to_dense(matrix: Compressed, order: Order, out: Array | None) -> Array:
         ELEMENTS=elements,
         PATCHES=_PATCHES_A_CTA,
         COLUMN_MAJOR=column_major,
-        **block,
+        **sides(matrix),
     )
     return out
 
@@ -67,9 +64,8 @@ def from_dense(dense: Array) -> Compressed:
 
 
 def diagonal(matrix: Compressed, offset: int, size: int) -> Array:
-    out, (height, width) = cupy.empty(size, matrix.dtype), matrix.blocksize
-    corner = max(0, -offset), max(0, offset)
-    _read_diagonal(ctas_for(size), *matrix.buffers, *corner, size, out, R=height, C=width)
+    out, corner = cupy.empty(size, matrix.dtype), (max(0, -offset), max(0, offset))
+    _read_diagonal(ctas_for(size), *matrix.buffers, *corner, size, out, **sides(matrix))
     return out
 
 

@@ -12,16 +12,26 @@ INLINE Match find(const Index* indices, const Offset* indptr, i64 row, Index col
   return {place, place < stop && indices[place] == column};
 }
 
-// The other matrix's blocks, or zeros, at the places of this one's.
-template <class Value, class Index, class Offset, class OtherOffset, int BLOCK, int TILE>
-KERNEL gather_matches(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
-                      const Index* __restrict__ indices, const Value* __restrict__ other_data,
-                      const Index* __restrict__ other_indices, const OtherOffset* __restrict__ other_indptr,
-                      Value* __restrict__ out) {
-  for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 row, bool is_own) {
-    const Match other = find(other_indices, other_indptr, row, indices[block]);
-    copy_blocks<BLOCK>(other_data, other.is_found ? other.place : -1, out, is_own ? block : -1);
-  });
+// The products with the other matrix's blocks, or zeros, at the places of this one's. It publishes
+// whether the other has a value that is not finite, which would show at its own places too.
+template <class Offset, class Value, class Index, class OtherValue, class OtherOffset, class T, int BLOCK, int TILE>
+KERNEL multiply_matches(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts, i64 tiles,
+                        const Value* __restrict__ data, const Index* __restrict__ indices,
+                        const OtherValue* __restrict__ other_data, const Index* __restrict__ other_indices,
+                        const OtherOffset* __restrict__ other_indptr, i64 other_size, T* __restrict__ out, u64* tally) {
+  if (blockIdx.x < tiles)
+    for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 row, bool is_own) {
+      const Match other = find(other_indices, other_indptr, row, indices[block]);
+      for_each_value<BLOCK>([&](auto owner, int k) {
+        const i64 place = owner(block) * BLOCK + k;
+        const OtherValue factor = value_of<BLOCK>(other_data, owner(other.is_found ? other.place : -1), k);
+        const T product = multiply(convert<T>(load_once(data + place)), convert<T>(factor));
+        if (owner(int(is_own))) out[place] = product;
+      });
+    });
+  T zero{};
+  for_each_in_grid(other_size, [&](i64 i) { zero = multiply_add(convert<T>(other_data[i]), T{}, zero); });
+  as_tally(tally).publish_any(!is_zero(zero));
 }
 
 // Marks the blocks that the other matrix lacks. Tiles start at multiples of 32.
@@ -36,11 +46,17 @@ KERNEL mark_lone(const Offset* __restrict__ indptr, i64 row_count, const i64* __
   });
 }
 
-// Writes the union of two matrices, given the marks of the second's lone blocks. With a SIGN of 0
-// each keeps its own values. Otherwise they are added or subtracted, and it publishes whether a
-// block became zero. The two's tiles alternate, so that their stores meet in the L2 cache.
+enum { KEEP_BOTH, ADD, SUBTRACT, MAXIMUM, MINIMUM };
+
+template <int OPERATION, class T> INLINE T operate(T a, T b) {
+  if constexpr (OPERATION >= MAXIMUM) return beats<OPERATION == MAXIMUM>(b, a) ? b : a;
+  else return add(a, OPERATION == SUBTRACT ? negate(b) : b);
+}
+
+// Writes the union of two matrices, given the marks of the second's lone blocks, and publishes
+// whether a block became zero. The two's tiles alternate, so that their stores meet in the L2 cache.
 template <class Offset, class Value, class Index, class OtherOffset, class OtherValue, class Position,
-          int BLOCK, int SIGN, int TILE>
+          int BLOCK, int OPERATION, int TILE>
 KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
              const Value* __restrict__ data, const Index* __restrict__ indices,
              const OtherOffset* __restrict__ other_indptr, const i64* __restrict__ other_cuts,
@@ -52,15 +68,15 @@ KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __rest
   bool has_zero = false;
   // The whole warp must call it. Each of the three may be -1.
   const auto put = [&](i64 block, i64 other_block, i64 place) {
-    if constexpr (SIGN == 0) {
+    if constexpr (OPERATION == KEEP_BOTH) {
       copy_blocks<BLOCK>(data, block, out, place), copy_blocks<BLOCK>(other_data, other_block, other_out, place);
     } else {
       u32 nonzero = 0;
       for_each_value<BLOCK>([&](auto owner, int k) {
         const Value term = value_of<BLOCK>(other_data, owner(other_block), k);
-        const Value sum = add(value_of<BLOCK>(data, owner(block), k), SIGN < 0 ? negate(term) : term);
-        if (const i64 to = owner(place); to >= 0) out[to * BLOCK + k] = sum;
-        nonzero |= u32(!is_zero(sum)) << owner(lane());
+        const Value result = operate<OPERATION>(value_of<BLOCK>(data, owner(block), k), term);
+        if (const i64 to = owner(place); to >= 0) out[to * BLOCK + k] = result;
+        nonzero |= u32(!is_zero(result)) << owner(lane());
       });
       for (int mask = 16; BLOCK > 1 && mask > 0; mask /= 2) nonzero |= shuffle_xor(nonzero, mask);
       has_zero |= place >= 0 && !(nonzero >> lane() & 1);

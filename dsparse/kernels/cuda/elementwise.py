@@ -4,28 +4,23 @@ import cupy
 import numpy as np
 
 from dsparse.kernels.compressed import Compressed
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_with_rows, sides, step, sweeping_ctas
 from dsparse.kernels.cuda.marks import empty_bits, from_bits
 from dsparse.kernels.cuda.tally import ask
 from dsparse.kernels.cuda.tiles import even_tiles, on_tiles, tile_size
 from dsparse.kernels.devices import Array
 from dsparse.kernels.dtypes import DType, index_dtype
 
-_gather_matches = Kernel("elementwise.cu", "gather_matches")
+_multiply_matches = Kernel("elementwise.cu", "multiply_matches")
 _mark_lone = Kernel("elementwise.cu", "mark_lone")
 _unite = Kernel("elementwise.cu", "unite")
 _scale_blocks = Kernel("elementwise.cu", "scale_blocks")
 
 # A warp takes 32 blocks, so larger ones would leave much of the GPU idle.
 _LARGEST_SCALED = 256
-_SIGNS: dict[np.ufunc, int] = {np.add: 1, np.subtract: -1}
-
-
-def matches(first: Compressed, second: Compressed) -> Compressed:
-    out = cupy.empty(first.data.shape, second.dtype)
-    arguments = first.indptr, first.nblocks, first.indices, *second.buffers, out
-    on_tiles(_gather_matches, *arguments, BLOCK=first.block_values)
-    return first.with_data(out)
+# As elementwise.cu numbers them.
+_KEEP_BOTH = 0
+_OPERATIONS: dict[np.ufunc, int] = {np.add: 1, np.subtract: 2, np.maximum: 3, np.minimum: 4}
 
 
 class _Union:
@@ -43,8 +38,10 @@ class _Union:
     def room_for(self, dtype: DType) -> Array:
         return cupy.empty((self._blocks, *self._first.blocksize), dtype)
 
-    def fill(self, sign: int, data: Array, other_data: Array | None) -> tuple[Compressed, bool]:
-        """The matrix with the values `data` and, given a sign, whether a block of it is zero."""
+    def fill(
+        self, operation: int, data: Array, other_data: Array | None
+    ) -> tuple[Compressed, bool]:
+        """The matrix with the values `data`, and whether the operation gave a zero block."""
         first, second, tile = self._first, self._second, tile_size(self._first.block_values)
         tiles, leading = even_tiles(first.indptr, first.nblocks, tile)
         other_tiles, (_, _, other_cuts) = even_tiles(second.indptr, second.nblocks, tile)
@@ -52,13 +49,13 @@ class _Union:
         indptr = cupy.empty(len(first.indptr), index_dtype(self._blocks))
         has_zero, *_ = ask(
             _unite,
-            max(tiles + other_tiles, ctas_for(len(indptr) // 8)),
+            ctas_with_rows(tiles + other_tiles, len(indptr)),
             *(*leading, first.data, first.indices),
             *(second.indptr, other_cuts, second.data, second.indices),
             *(tiles, tiles + other_tiles, *self._lone.arguments),
             *(data, other_data, indices, indptr),
             BLOCK=first.block_values,
-            SIGN=sign,
+            OPERATION=operation,
             TILE=tile,
         )
         return Compressed(data, indices, indptr, first.shape), bool(has_zero)
@@ -68,26 +65,42 @@ def align(first: Compressed, second: Compressed) -> tuple[Compressed, Compressed
     """Synchronises."""
     if (union := _Union(first, second)).is_either:
         return first, second
-    left, _ = union.fill(0, union.room_for(first.dtype), right := union.room_for(second.dtype))
+    right = union.room_for(second.dtype)
+    left, _ = union.fill(_KEEP_BOTH, union.room_for(first.dtype), right)
     return left, left.with_data(right)
+
+
+def _multiply(first: Compressed, dtype: DType, second: Compressed) -> Compressed | None:
+    """At the places of `first`; None if `second` is not finite, since 0 * inf is not zero."""
+    block, size = first.block_values, second.data.size
+    tiles, leading = even_tiles(first.indptr, first.nblocks, tile := tile_size(block))
+    out, ctas = cupy.empty(first.data.shape, dtype), max(tiles, sweeping_ctas(size))
+    arguments = *leading, tiles, first.data, first.indices, *second.buffers, size, out
+    is_not_finite, *_ = ask(_multiply_matches, ctas, *arguments, BLOCK=block, TILE=tile)
+    return None if is_not_finite else first.with_data(out)
 
 
 def combine(
     first: Compressed, ufunc: np.ufunc, dtype: DType, second: Compressed
 ) -> tuple[Compressed, bool] | None:
     """Synchronises."""
-    is_plain = dtype.char in "fdFD" and first.dtype == second.dtype == dtype
-    if not (ufunc in _SIGNS and is_plain and first.nblocks) or first.shares_pattern(second):
+    if dtype.char not in "fdFD" or not first.nblocks or first.shares_pattern(second):
+        return None
+    if ufunc is np.multiply:
+        product = _multiply(first, dtype, second)
+        return None if product is None else (product, True)
+    is_defined = ufunc in (_OPERATIONS if dtype.kind == "f" else (np.add, np.subtract))
+    if not (is_defined and first.dtype == second.dtype == dtype):
         return None
     union = _Union(first, second)
-    return union.fill(_SIGNS[ufunc], union.room_for(dtype), None)
+    return union.fill(_OPERATIONS[ufunc], union.room_for(dtype), None)
 
 
 def scale(matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
     if dtype.char not in "fdFD" or matrix.block_values > _LARGEST_SCALED:
         return None
-    out, (height, width) = cupy.empty(matrix.data.shape, dtype), matrix.blocksize
+    out, block = cupy.empty(matrix.data.shape, dtype), matrix.block_values
     steps = (step(dense, axis) * (dense.shape[axis] > 1) for axis in (0, 1))
     arguments = matrix.data, matrix.indices, *matrix.shape, dense, *steps, out
-    on_tiles(_scale_blocks, matrix.indptr, matrix.nblocks, *arguments, R=height, C=width)
+    on_tiles(_scale_blocks, matrix.indptr, matrix.nblocks, *arguments, block=block, **sides(matrix))
     return matrix.with_data(out)

@@ -1,12 +1,6 @@
 // The largest or the least of stored values.
 #include "tiles.cuh"
 
-// As NumPy's maximum or minimum, where NaN wins. In 64 bits, since -ftz would hide tiny values.
-template <bool LARGEST, class T> INLINE bool beats(T challenger, T holder) {
-  if constexpr (same<T, f32>) return beats<LARGEST>(to_f64(challenger), to_f64(holder));
-  else return holder == holder && !(LARGEST ? challenger <= holder : challenger >= holder);
-}
-
 template <bool LARGEST, class T> INLINE void offer(T* holder, T value) {
   using Word = typename Bits<sizeof(T)>::type;
   Word* const target = reinterpret_cast<Word*>(holder);

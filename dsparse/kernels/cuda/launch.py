@@ -104,8 +104,18 @@ def _compile(source: str, name: str, threads: int) -> Any:
     return module.get_function(name)
 
 
+def sides(matrix: Form) -> dict[str, int]:
+    """The block size, as kernels name it."""
+    return {"R": matrix.blocksize[0], "C": matrix.blocksize[1]}
+
+
 def ctas_for(threads: int) -> int:
     return ceil_div(threads, THREADS)
+
+
+def ctas_with_rows(ctas: int, rows: int) -> int:
+    """For a kernel whose CTAs, after their own work, share out the rows of an indptr."""
+    return max(1, ctas, ctas_for(rows // 8))
 
 
 def sweeping_ctas(items: int) -> int:

@@ -2,16 +2,6 @@
 // word. The values are read once, and the marks are a 32nd of their number.
 #include "marks.cuh"
 
-// Not `abs(value) > tol`, so that NaN is large.
-template <class Value, class Tol> INLINE bool is_large(Value value, Tol tol) {
-  return magnitude(value) > magnitude(tol);
-}
-template <class Real> INLINE bool is_large(Complex<Real> value, Real tol) {
-  if (is_large(value.re, tol) || is_large(value.im, tol)) return true;
-  if (is_zero(value.re) || is_zero(value.im)) return false;
-  return is_large(convert<Real>(hypot(convert<f64>(value.re), convert<f64>(value.im))), tol);
-}
-
 // For values that lie along rows: a warp makes 32 words, one ballot each.
 template <class Value, class Tol>
 KERNEL mark_along_rows(STRIDED const Value* __restrict__ values, i64 rows, i64 columns, i64 row_step,

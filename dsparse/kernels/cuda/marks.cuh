@@ -66,6 +66,16 @@ struct Marks {
   }
 };
 
+// Not `abs(value) > tol`, so that NaN is large.
+template <class Value, class Tol> INLINE bool is_large(Value value, Tol tol) {
+  return magnitude(value) > magnitude(tol);
+}
+template <class Real> INLINE bool is_large(Complex<Real> value, Real tol) {
+  if (is_large(value.re, tol) || is_large(value.im, tol)) return true;
+  if (is_zero(value.re) || is_zero(value.im)) return false;
+  return is_large(convert<Real>(hypot(convert<f64>(value.re), convert<f64>(value.im))), tol);
+}
+
 // This thread's word, where a warp's 32 words are those of test(load(0)), ... test(load(31)).
 template <class Load, class Test> INLINE u32 ballot_words(Load load, Test test) {
   constexpr int IN_FLIGHT = sizeof(load(0)) > 4 ? 8 : 16;

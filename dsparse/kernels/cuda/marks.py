@@ -5,7 +5,7 @@ from typing import Any
 import cupy
 
 from dsparse.kernels.compressed import ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, ctas_with_rows, step
 from dsparse.kernels.cuda.tally import ask
 from dsparse.kernels.cuda.template import THREADS
 from dsparse.kernels.devices import Array
@@ -40,7 +40,7 @@ class Marks:
 
     def ctas(self, rows: int = 0) -> int:
         """For a kernel that visits the marked items, and then shares out so many rows."""
-        return max(self._groups, ctas_for(rows // 8))
+        return ctas_with_rows(self._groups, rows)
 
     def empty_buffers(self, rows: int, value: DType, index: DType) -> tuple[Array, Array, Array]:
         """Of a CSR matrix with an entry for each mark."""

@@ -70,6 +70,12 @@ template <class Real> INLINE Complex<Real> multiply(Complex<Real> a, Complex<Rea
   return multiply_add(a, b, Complex<Real>{});
 }
 
+// As NumPy's maximum or minimum, where NaN wins. In 64 bits, since -ftz would hide tiny values.
+template <bool LARGEST, class T> INLINE bool beats(T challenger, T holder) {
+  if constexpr (same<T, f32>) return beats<LARGEST>(to_f64(challenger), to_f64(holder));
+  else return holder == holder && !(LARGEST ? challenger <= holder : challenger >= holder);
+}
+
 // Multiplying by a complex one would turn inf into NaN.
 template <class T> INLINE T scaled(T a, T factor) { return is_one(factor) ? a : multiply(factor, a); }
 

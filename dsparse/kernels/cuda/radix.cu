@@ -7,8 +7,8 @@
 #include "reduce.cuh"
 
 struct Digits {
-  int shift, bits, count;
-  INLINE Digits(int shift, int bits) : shift(shift), bits(bits), count(1 << bits) {}
+  int shift, count;
+  INLINE Digits(int shift, int bits) : shift(shift), count(1 << bits) {}
   template <class Key> INLINE int of(Key key) const { return key >> shift & (count - 1); }
   INLINE i64 cell(i64 row) const { return 1 + row * count + threadIdx.x; }
 

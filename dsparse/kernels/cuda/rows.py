@@ -3,7 +3,7 @@
 import cupy
 
 from dsparse.kernels.compressed import Compressed, ceil_div
-from dsparse.kernels.cuda.launch import Kernel, ctas_for
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, sides
 from dsparse.kernels.cuda.tally import ask
 from dsparse.kernels.cuda.tiles import on_tiles
 from dsparse.kernels.devices import Array
@@ -23,12 +23,12 @@ def block_rows(matrix: Compressed) -> Array:
 
 
 def picked_indptr(matrix: Compressed, rows: Array) -> tuple[Array, int]:
-    """The indptr of one or more rows, and their number of entries. Synchronises."""
+    """The CSR indptr of one or more single rows, and their number of entries. Synchronises."""
     ctas = ctas_for(ceil_div(len(rows) + 1, items := 8))
-    arguments = matrix.indptr, rows, len(rows), cupy.empty(ctas, "i8")
-    entries = ask(_count_picked, ctas, *arguments, ITEMS=items)[0]
+    arguments = *matrix.buffers[1:], matrix.shape[1], rows, len(rows), cupy.empty(ctas, "i8")
+    entries = ask(_count_picked, ctas, *arguments, ITEMS=items, **sides(matrix))[0]
     indptr = cupy.empty(len(rows) + 1, index_dtype(entries))
-    _place_picked(ctas, *arguments, indptr, ITEMS=items)
+    _place_picked(ctas, *arguments, indptr, ITEMS=items, **sides(matrix))
     return indptr, entries
 
 
@@ -36,10 +36,11 @@ def gather_rows(
     matrix: Compressed, rows: Array, indptr: Array, entries: int, factors: Array | None = None
 ) -> tuple[Array, Array]:
     """The values and the indices that go with `picked_indptr`, each row times its factor."""
-    out = cupy.empty((entries, 1, 1), matrix.dtype), cupy.empty(entries, matrix.indices.dtype)
-    arguments = *matrix.buffers, rows, factors, *out
-    on_tiles(_gather_rows, indptr, entries, *arguments, SCALED=factors is not None)
-    return out
+    data = cupy.empty((entries, 1, 1), matrix.dtype)
+    indices = cupy.empty(entries, index_dtype(matrix.shape[1]))
+    arguments = *matrix.buffers, rows, factors, data, indices
+    on_tiles(_gather_rows, indptr, entries, *arguments, SCALED=factors is not None, **sides(matrix))
+    return data, indices
 
 
 def take_rows(matrix: Compressed, rows: Array) -> Compressed:
@@ -53,5 +54,6 @@ def append_rows(
     piece: Compressed, shift: int, next_free: Array, data: Array, indices: Array
 ) -> None:
     arguments = piece.data, piece.indices, next_free, shift, data, indices
-    on_tiles(_append_rows, piece.indptr, piece.nblocks, *arguments, BLOCK=piece.block_values)
+    block = piece.block_values
+    on_tiles(_append_rows, piece.indptr, piece.nblocks, *arguments, block=block, BLOCK=block)
     next_free += cupy.diff(piece.indptr)

@@ -200,7 +200,7 @@ KERNEL finish_rows(const Index* __restrict__ late_rows, const u32* __restrict__ 
   const i64 team = thread_in_grid() >> (__ffs(width) - 1), late = smaller(team / R, count - 1), r = team % R;
   const i64 row = i64(late_rows[late]) * R + r, first = late_indptr[late], stop = late_indptr[late + 1];
   const bool exists = team < count * R && row < rows;
-  const T sum = sum_runs<T, R>(first * R + r, exists ? stop - first : 0, width, [&](i64 i) { return pieces[i]; });
+  const T sum = sum_runs<T, R, 16>(first * R + r, exists ? stop - first : 0, width, [&](i64 i) { return pieces[i]; });
   if (exists && (lane() & (width - 1)) == 0) out[row * out_step] = scale_and_add(sum, alpha, beta, y + row * y_step);
 }
 

@@ -7,7 +7,7 @@ import cupy
 
 from dsparse.kernels.compressed import Compressed, Shape, ceil_div, log2_ceil
 from dsparse.kernels.cuda import locality
-from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, scratch, step
+from dsparse.kernels.cuda.launch import Kernel, ctas_for, gpu_attribute, scratch, sides, step
 from dsparse.kernels.cuda.marks import mark_large
 from dsparse.kernels.cuda.sums import ColumnSums
 from dsparse.kernels.cuda.target import Target
@@ -134,8 +134,7 @@ def _describe(matrix: Packed, part: Runs) -> tuple[tuple[Any, ...], dict[str, in
     """The arguments and the constants with which a kernel reads the runs."""
     arrays = part.values, matrix.dictionary, part.planes, part.ends, part.headers, part.rows
     return (*arrays, len(part.headers), *matrix.shape), {
-        "R": matrix.blocksize[0],
-        "C": matrix.blocksize[1],
+        **sides(matrix),
         "RUN": part.run,
         "PACK": part.values.shape[-1],
         "SURE_PLANES": part.sure_planes,

@@ -1,11 +1,6 @@
 """Sparse times sparse: each term is written out, and then each row's are sorted and summed."""
 
-import itertools
-
-import cupy
-import numpy as np
-
-from dsparse.kernels.compressed import Compressed, stack_rows
+from dsparse.kernels.compressed import Compressed, row_bands, stack_rows
 from dsparse.kernels.cuda.rows import gather_rows, picked_indptr
 from dsparse.kernels.cuda.sorting import SHORT_ROW, sort_rows, sum_duplicates
 from dsparse.kernels.devices import Array
@@ -21,10 +16,8 @@ def spgemm(first: Compressed, second: Compressed) -> Compressed:
         return _with_cupy(first, second)
     if terms <= BAND_TERMS:
         return _multiply_band(first, before, terms, second)
-    firsts = cupy.arange(0, terms, BAND_TERMS, dtype=before.dtype)
-    cuts = cupy.searchsorted(before.take(first.indptr), firsts)
     bands = []
-    for start, stop in itertools.pairwise(np.unique([*cuts.get(), rows]).tolist()):
+    for start, stop in row_bands(before.take(first.indptr), BAND_TERMS):
         own = before[int(first.indptr[start]) : int(first.indptr[stop]) + 1]
         own = own - own[0]
         bands.append(_multiply_band(first.slice_rows(start, stop), own, int(own[-1]), second))

@@ -136,9 +136,8 @@ template <class T> INLINE T sum_lanes(T value, int width) {
 }
 
 // The sum of load(first + k * STRIDE) for k = start, start + step, ... below `count`.
-template <class T, int STRIDE, class Size, class Load>
+template <class T, int STRIDE, int IN_FLIGHT, class Size, class Load>
 INLINE T sum_every(Size first, Size count, int start, int step, Load load) {
-  constexpr int IN_FLIGHT = 4;
   T sum{};
 #pragma unroll 1
   for (Size k = start; k < count; k += IN_FLIGHT * step) {
@@ -152,16 +151,16 @@ INLINE T sum_every(Size first, Size count, int start, int step, Load load) {
 // Each team of `width` lanes sums its own run load(first), load(first + STRIDE), ... into its
 // first lane. The whole warp must call it, and takes over any run that would hold it up. The order
 // of the additions depends only on `count` and `width`.
-template <class T, int STRIDE, class Size, class Load>
+template <class T, int STRIDE, int IN_FLIGHT = 4, class Size, class Load>
 INLINE T sum_runs(Size first, Size count, int width, Load load) {
   const int member = lane() & (width - 1);
   const bool is_long = width < 32 && count > 48 * width;
-  T sum = sum_lanes(sum_every<T, STRIDE>(first, is_long ? 0 : count, member, width, load), width);
+  T sum = sum_lanes(sum_every<T, STRIDE, IN_FLIGHT>(first, is_long ? 0 : count, member, width, load), width);
   for (u32 left = __ballot_sync(WHOLE_WARP, is_long && member == 0); left; left &= left - 1) {
     const int owner = __ffs(left) - 1;
     const Size start = __shfl_sync(WHOLE_WARP, first, owner);
     const Size size = __shfl_sync(WHOLE_WARP, count, owner);
-    const T whole = sum_lanes(sum_every<T, STRIDE>(start, size, lane(), 32, load), 32);
+    const T whole = sum_lanes(sum_every<T, STRIDE, IN_FLIGHT>(start, size, lane(), 32, load), 32);
     if (lane() == owner) sum = whole;
   }
   return sum;

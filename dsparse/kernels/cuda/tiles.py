@@ -40,10 +40,11 @@ def even_tiles(indptr: Array, blocks: int, tile: int) -> tuple[int, tuple[Any, .
     return tiles, (indptr, rows, cut_tiles(indptr, blocks, tile)[1] if needs_cuts else None)
 
 
-def on_tiles(kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, **constants: int) -> None:
+def on_tiles(
+    kernel: Kernel, indptr: Array, blocks: int, *arguments: Any, block: int = 1, **constants: int
+) -> None:
     """Launch a kernel that uses `for_each_block`, and takes those three first."""
-    tile = tile_size(constants.get("BLOCK", constants.get("R", 1) * constants.get("C", 1)))
-    tiles, leading = even_tiles(indptr, blocks, tile)
+    tiles, leading = even_tiles(indptr, blocks, tile := tile_size(block))
     kernel(tiles, *leading, *arguments, TILE=tile, **constants)
 
 

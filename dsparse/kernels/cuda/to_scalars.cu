@@ -2,30 +2,26 @@
 // it. `cut_off` is null, or counts the columns past the shape's edge in all earlier block rows.
 #include "tiles.cuh"
 
-// One thread a row.
-template <class Offset, class Position, int R, int C>
-KERNEL scalar_indptr(const Offset* __restrict__ indptr, const i64* __restrict__ cut_off, i64 rows,
-                     Position* __restrict__ out) {
-  const i64 row = thread_in_grid();
-  if (row > rows) return;
-  const auto columns_before = [&](i64 i) { return i64(indptr[i]) * C - (cut_off ? cut_off[i] : 0); };
-  const i64 block_row = u64(row) / R, r = u64(row) % R, before = columns_before(block_row);
-  out[row] = before * R + (r ? r * (columns_before(block_row + 1) - before) : 0);
-}
-
 // A thread writes PACK neighbouring entries, and finds their block. Every value is read once, in
-// runs of C that share their cache lines with what the same CTA reads next. `position` only
-// names a type that can count all the values.
+// runs of C that share their cache lines with what the same CTA reads next. Any CTAs past the
+// tiles only help with the rows.
 template <class Value, class Index, class Offset, class Column, class Position, int R, int C,
           int PACK, int TILE, bool OVERHANG>
-KERNEL to_scalars(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
+KERNEL to_scalars(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts, i64 tiles,
                   const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows,
-                  i64 columns, const i64* __restrict__ cut_off,
-                  Value* __restrict__ out_data, Column* __restrict__ out_indices, Position position) {
+                  i64 columns, const i64* __restrict__ cut_off, Value* __restrict__ out_data,
+                  Column* __restrict__ out_indices, Position* __restrict__ out_indptr) {
   using Unsigned = typename Bits<sizeof(Position)>::type;
   constexpr int IN_FLIGHT = 4;
   __shared__ Pack<Offset, 2> extents[TILE];
   __shared__ i64 block_rows[OVERHANG ? TILE : 1];
+
+  for_each_in_grid(rows + 1, [&](u64 row) {
+    const auto columns_before = [&](i64 i) { return i64(indptr[i]) * C - (OVERHANG && cut_off ? cut_off[i] : 0); };
+    const i64 r = row % R, before = columns_before(row / R);
+    out_indptr[row] = before * R + r * (columns_before((row + R - 1) / R) - before);
+  });
+  if (blockIdx.x >= tiles) return;
 
   const Tile tile(indptr, row_count, cuts, TILE, blockIdx.x);
   for (int block = threadIdx.x; block < tile.blocks(); block += THREADS) {

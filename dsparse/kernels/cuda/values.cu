@@ -32,6 +32,15 @@ KERNEL add_up(const Value* __restrict__ values, i64 size, T* partials, u32* arri
   sum_ctas(sums, blockIdx.x, gridDim.x, partials, arrivals, [&](int, T total) { *out = total; });
 }
 
+// One thread a value of the result, whose blocks have C rows of R if TRANSPOSED.
+template <class Value, class Number, int R, int C, bool TRANSPOSED, int ITEMS>
+KERNEL take_blocks(const Value* __restrict__ blocks, const Number* __restrict__ numbers, Value* __restrict__ out, i64 size) {
+  for_each_item<ITEMS>(size, [&](u64 i) {
+    const u32 k = i % (R * C);
+    out[i] = blocks[i64(numbers[i / (R * C)]) * (R * C) + (TRANSPOSED ? k % R * C + k / R : k)];
+  });
+}
+
 // The places are distinct. One thread an element, of rows of `width`.
 template <class T, class Index>
 KERNEL add_at(const T* __restrict__ terms, i64 size, i64 width, const Index* __restrict__ places,

@@ -14,6 +14,7 @@ from dsparse.kernels.dtypes import DType
 _cast = Kernel("values.cu", "cast")
 _add_arrays = Kernel("values.cu", "add_arrays")
 _add_up = Kernel("values.cu", "add_up")
+_take_blocks = Kernel("values.cu", "take_blocks")
 _add_at = Kernel("values.cu", "add_at")
 _digest = Kernel("values.cu", "digest")
 
@@ -42,6 +43,21 @@ def total(values: Array, dtype: DType, squared: bool) -> Array:
     ctas = sweeping_ctas(values.size)
     scratch, out = (cupy.empty(ctas, dtype), cupy.zeros(1, "u4")), cupy.empty(1, dtype)
     _add_up(ctas, values, values.size, *scratch, out, SQUARED=squared)
+    return out
+
+
+def take_blocks(blocks: Array, numbers: Array, transposed: bool) -> Array:
+    (_, height, width), items = blocks.shape, 4
+    blocksize = (width, height) if transposed else (height, width)
+    out = cupy.empty((len(numbers), *blocksize), blocks.dtype)
+    _take_blocks(
+        ctas_for(ceil_div(out.size, items)),
+        *(blocks, numbers, out, out.size),
+        R=height,
+        C=width,
+        TRANSPOSED=transposed,
+        ITEMS=items,
+    )
     return out
 
 
