@@ -62,6 +62,20 @@ def test_a_truncated_or_changed_h5ad_is_an_error(h5ad):
         ds.read_h5ad(h5ad)
 
 
+def test_what_lies_in_another_h5ad_is_refused(h5ad, cells, tmp_path):
+    h5py, other = pytest.importorskip("h5py"), tmp_path / "other.h5ad"
+    cells.write_h5ad(other)
+    with h5py.File(h5ad, "r+") as root:
+        root["linked"] = h5py.ExternalLink(other, "X")
+        data = root["layers/by_gene"].pop("data")
+        layout = h5py.VirtualLayout(data.shape, data.dtype)
+        layout[:] = h5py.VirtualSource(other, "X/data", data.shape)
+        root["layers/by_gene"].create_virtual_dataset("data", layout)
+    for key in "linked", "layers/by_gene":
+        with pytest.raises(ValueError, match="lies in another file"):
+            ds.read_h5ad(h5ad, key)
+
+
 def test_writing_into_its_store_keeps_the_rest(way, store, cells):
     A = way.read_zarr(store)
     A.tobsr(2).to_zarr(store, "layers/blocked")

@@ -46,6 +46,11 @@ def test_a_url(kind):
     assert_eq(read(ds, kind, url), 2 * DENSE)
 
 
+def test_a_url_that_fsspec_takes_for_a_pattern_is_not_written(kind):
+    with pytest.raises(ValueError, match="none of the characters"):
+        write(ds.local.asarray(DENSE), kind, f"memory://{uuid.uuid4().hex}/a[1]")
+
+
 def test_only_overwrite_replaces_a_file_even_the_source(way, kind, tmp_path):
     path = tmp_path / "a"
     write(way.asarray(DENSE), kind, path)

@@ -95,6 +95,37 @@ def test_a_lost_or_truncated_chunk_is_an_error(store, name, keep):
         ds.read_zarr(store, npartitions=3).compute()
 
 
+def test_a_lost_first_chunk_of_indptr_is_told_from_empty_rows(tmp_path):
+    dense = np.eye(60)
+    for empty_rows, path in (0, tmp_path / "lost"), (30, tmp_path / "left out"):
+        dense[:empty_rows] = 0
+        ds.local.asarray(dense).to_zarr(path)
+        (path / "indptr/c/0").unlink()
+    assert_eq(ds.read_zarr(tmp_path / "left out", npartitions=2), dense)
+    with pytest.raises(ValueError, match="indptr/c/0 is missing"):
+        ds.read_zarr(tmp_path / "lost")
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_store_on_s3_is_written_replaced_and_kept_consolidated(request):
+    s3fs, moto = pytest.importorskip("s3fs"), pytest.importorskip("moto.server")
+    server = moto.ThreadedMotoServer("127.0.0.1", 0)
+    server.start()
+    request.addfinalizer(server.stop)
+    endpoint = "http://{}:{}".format(*server.get_host_and_port())
+    options = {"key": "test", "secret": "test", "endpoint_url": endpoint}
+    s3fs.S3FileSystem(**options).mkdir("bucket")
+    url, on_s3 = "s3://bucket/a.zarr", {"storage_options": options}
+
+    A = ds.asarray(DENSE, npartitions=2)
+    A.to_zarr(url, "layers/a", **on_s3)
+    zarr.consolidate_metadata(zarr.open_group(url, **on_s3).store)
+    A.to_zarr(url, "layers/b", **on_s3)
+    assert sorted(zarr.open_group(url, **on_s3)["layers"]) == ["a", "b"]
+    (2 * A).to_zarr(url, "layers/a", overwrite=True, **on_s3)
+    assert_eq(ds.local.read_zarr(url, "layers/a", **on_s3), 2 * DENSE)
+
+
 def test_a_truncated_blosc_chunk_is_an_error(tmp_path):
     A = ds.local.gallery.random((100, 1000), 50)
     attributes = {"encoding-type": "csr_matrix", "encoding-version": "0.1.0", "shape": A.shape}
@@ -103,7 +134,7 @@ def test_a_truncated_blosc_chunk_is_an_error(tmp_path):
         group.create_array(name, data=buffer, compressors={"id": "blosc"})
     assert_eq(ds.local.read_zarr(tmp_path), A.toarray())
     (tmp_path / "data/0").write_bytes((tmp_path / "data/0").read_bytes()[:-1])
-    with pytest.raises(ValueError, match="data/0 is truncated"):
+    with pytest.raises(ValueError, match=r"cannot read.*blosc"):
         ds.local.read_zarr(tmp_path)
 
 
@@ -150,5 +181,5 @@ def test_nothing_is_unpickled(tmp_path):
     metadata = json.loads((tmp_path / "indptr/.zarray").read_text())
     metadata["filters"] = [{"id": "pickle"}]
     (tmp_path / "indptr/.zarray").write_text(json.dumps(metadata))
-    with pytest.raises(ValueError, match="pickled"):
+    with pytest.raises(ValueError, match=r"cannot read.*pickle"):
         ds.read_zarr(tmp_path)

@@ -6,8 +6,16 @@ from typing import Any
 
 from dsparse.io import limits
 from dsparse.io.extras import require
-from dsparse.io.groups import Layout, Stored
+from dsparse.io.groups import ARRAYS, Layout, Stored
 from dsparse.io.locations import Location
+
+
+def _held_by(group: Any, name: str) -> Any:
+    """Given a file object, h5py looks in that same file for whatever lies in another."""
+    node = group[name]
+    if node.file != group.file or getattr(node, "is_virtual", False):
+        raise ValueError(f"{name} lies in another file; read that one")
+    return node
 
 
 @contextlib.contextmanager
@@ -19,7 +27,7 @@ def _opened(location: Location, key: str) -> Iterator[Any]:
     ):
         if key not in root:
             raise ValueError(f"there is no {key}, only {sorted(root)}")
-        yield root[key]
+        yield _held_by(root, key)
 
 
 class StoredInH5ad(Stored):
@@ -29,11 +37,10 @@ class StoredInH5ad(Stored):
         with _opened(location, key) as group:
             layout = Layout.of(group)
             limits.check_size("data", layout.values, stamp[0] if stamp else 0)
-            for name, array in group.items():
-                if (
-                    array.size
-                    and array.id.get_space_status() != require("h5py").h5d.SPACE_STATUS_ALLOCATED
-                ):
+            whole = require("h5py").h5d.SPACE_STATUS_ALLOCATED
+            for name in ARRAYS:
+                array = _held_by(group, name)
+                if array.size and array.id.get_space_status() != whole:
                     raise ValueError(f"{name} was not written to its end")
         stored = StoredInH5ad(location, key, layout, {"": stamp})
         stored.check_ends()

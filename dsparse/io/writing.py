@@ -1,6 +1,7 @@
 """Writing that replaces nothing by accident, and never leaves half a file."""
 
 import contextlib
+import glob
 import os
 import shutil
 import uuid
@@ -8,7 +9,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from fsspec import AbstractFileSystem
+
 from dsparse.io.locations import Location
+
+
+def refuse_patterns(target: Location) -> None:
+    """Except on a local disk, fsspec would move and delete whatever files they match."""
+    if not target.is_local and glob.escape(target.path) != target.path:
+        raise ValueError(f"cannot write {target}, as a URL must have none of the characters * ? [")
 
 
 def refuse_to_replace(target: Location, overwrite: bool) -> None:
@@ -51,7 +60,12 @@ def _settle(draft: Location, target: Location) -> None:
 
 
 def _move(source: Location, target: Location) -> None:
-    source.fs.mv(source.path, target.path, recursive=True)
+    if type(source.fs).mv is not AbstractFileSystem.mv:
+        source.fs.mv(source.path, target.path, recursive=True)
+        return
+    # The inherited mv does the same, but fails on S3, where folders are not there to be copied.
+    source.fs.copy(source.path, target.path, recursive=True)
+    source.fs.rm(source.path, recursive=True)
 
 
 def move_folder(draft: Location, target: Location) -> None:
@@ -73,7 +87,7 @@ def move_folder(draft: Location, target: Location) -> None:
 @contextlib.contextmanager
 def replacing(named: Location, overwrite: bool) -> Iterator[Location]:
     """A file of the same name, in a folder of its own. It is moved there if the block ends well."""
-    target = resolved(named)
+    refuse_patterns(target := resolved(named))
     if target.fs.isdir(target.path):
         raise IsADirectoryError(f"{target} is a folder, not a file")
     refuse_to_replace(target, overwrite)

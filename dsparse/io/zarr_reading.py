@@ -53,14 +53,6 @@ def _opened(store: Location, key: str) -> Iterator[Any]:
         yield root[key] if key else root
 
 
-def _with_safe_arrays(group: Any) -> dict[str, Any]:
-    arrays = {name: group[name] for name in ARRAYS}
-    for name, array in arrays.items():
-        if "pickle" in repr(array.metadata).lower():
-            raise ValueError(f"{name} is pickled, which is not safe to read")
-    return arrays
-
-
 @dataclass(frozen=True)
 class _Files:
     """How an array is cut into files: its chunks or, if it has them, its shards."""
@@ -108,8 +100,8 @@ class StoredInZarr(Stored):
                 "data", layout.values, sum(stamp[0] for stamp in found.values() if stamp)
             )
             files = {
-                name: _Files.of(array, prefix + name, len(found) + _MOST_MISSING)
-                for name, array in _with_safe_arrays(group).items()
+                name: _Files.of(group[name], prefix + name, len(found) + _MOST_MISSING)
+                for name in ARRAYS
             }
             for name in files["data"].names:
                 if name not in found:
@@ -120,24 +112,19 @@ class StoredInZarr(Stored):
         stamps = dict.fromkeys(files["indices"].names) | found
         stored = StoredInZarr(store, key, layout, stamps, files)
         stored.check_ends()
+        stored._check_first_offsets()
         return stored
 
-    @contextlib.contextmanager
-    def _group(self) -> Iterator[dict[str, Any]]:
-        with _opened(self.location, self.key) as group:
-            arrays = _with_safe_arrays(group)
-            for name, array in arrays.items():
-                if "blosc" in repr(array.compressors[-1:]).lower() and not array.shards:
-                    self._check_lengths(f"{self.key}/{name}/".lstrip("/"))
-            yield arrays
+    def _group(self) -> contextlib.AbstractContextManager[Any]:
+        return _opened(self.location, self.key)
 
-    def _check_lengths(self, folder: str) -> None:
-        """Blosc would read on past the end of a truncated chunk. Its header gives the length."""
-        for name, stamp in self.stamps.items():
-            if stamp and name.startswith(folder) and name[-1].isdigit():
-                claimed = self.location.fs.cat_file((self.location / name).path, start=12, end=16)
-                if len(claimed) < 4 or int.from_bytes(claimed, "little") > stamp[0]:
-                    raise ValueError(f"{name} is truncated")
+    def _check_first_offsets(self) -> None:
+        """Lost first chunks of indptr read as empty rows, the last of which gets every entry."""
+        files = self.files["indptr"]
+        lost = next((k for k, name in enumerate(files.names) if name in self.stamps), 0)
+        if lost and self.offsets([lost * files.length])[0]:
+            with self._group():
+                raise ValueError(f"{files.names[lost - 1]} is missing, so the store is incomplete")
 
     def narrowed(self, block_rows: range, blocks: range) -> StoredInZarr:
         if not self.files:

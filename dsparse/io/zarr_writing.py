@@ -66,6 +66,7 @@ class Target:
             self._root is not None and self._root.attrs.get("encoding-type") == "anndata"
         )
         self._key = check_key(key) if key is not None else "X" if self.is_anndata else ""
+        writing.refuse_patterns(self._store / self._key)
         self._check_place()
         if self.is_anndata:
             self._check_shape(shape)
@@ -142,5 +143,8 @@ class Target:
         try:
             yield
         finally:
-            with warnings.catch_warnings(action="ignore"):  # that it is not yet in the standard
+            if not self._store.is_local:
+                store.fs.invalidate_cache()  # Zarr's twin of our file system missed the move
+            # It warns that this is not yet in the standard.
+            with warnings.catch_warnings(action="ignore", category=zarr.errors.ZarrUserWarning):
                 zarr.consolidate_metadata(store)
