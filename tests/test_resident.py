@@ -203,13 +203,26 @@ def test_a_rank_that_never_communicates_is_stopped_too(trio):
     assert trio.spmd(lambda comm, A: int(comm.allreduce(1))) == 3
 
 
+def test_a_link_that_breaks_in_silence_stops_every_rank(trio):
+    def job(comm, A):
+        if comm.rank == 0:
+            comm.failure = lambda: "the link is down"
+        while True:
+            float(comm.allreduce(1.0))
+
+    with pytest.raises(RuntimeError, match="the link is down"):
+        trio.spmd(job)
+    assert trio.spmd(lambda comm, A: int(comm.allreduce(1))) == 3
+
+
 def test_ranks_that_disagree_get_an_error(trio):
     if trio.transport == "nccl":
         pytest.skip("NCCL does not check its calls")
     with pytest.raises(RuntimeError, match="different calls"):
         trio.spmd(lambda comm, A: comm.allreduce(np.ones(1 + comm.rank)))
-    with pytest.raises(RuntimeError, match="must make the same calls"):
+    with pytest.raises(RuntimeError, match="must make the same calls") as caught:
         trio.spmd(lambda comm, A: comm.rank and comm.allreduce(1))
+    assert len(caught.value.__notes__) == 1
     with pytest.raises(ValueError, match="same distributed arrays"):
         trio.spmd(lambda comm, A: comm.rank and comm.distributed(np.ones(1)))
 

@@ -3,12 +3,14 @@
 import concurrent.futures
 import socket
 import ssl
+import subprocess
+import sys
 
 import dask
 import numpy as np
 import psutil
 import pytest
-from distributed import Security
+from distributed import Nanny, Security
 
 import dsparse as ds
 from dsparse.collection.cluster import local_cluster
@@ -83,6 +85,30 @@ def test_a_tls_cluster_solves_over_tls_on_its_own_interface():
         A = ds.gallery.poisson((9,), device="cpu")
         assert ds.spmd(describe, A) == (6e6, {(ssl.SSLSocket, "127.0.0.1")})
         np.testing.assert_allclose(host(ds.linalg.cg(A, A @ np.ones(9)).x), 1)
+
+
+def test_a_worker_that_goes_by_a_host_name_takes_part():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with local_cluster("cpu", 1) as client:
+        options = {"host": "127.0.0.1", "worker_port": port, "dashboard_address": "127.0.0.1:0"}
+        options |= {"contact_address": f"tcp://localhost:{port}", "nthreads": 1}
+        client.cluster.worker_spec["named"] = {"cls": Nanny, "options": options}
+        client.cluster.scale(2)
+        client.wait_for_workers(2, timeout=60)
+        A = ds.gallery.poisson((9,), device="cpu")
+        assert ds.spmd(lambda comm, A: int(comm.allreduce(1)), A) == 2
+
+
+def test_a_client_that_is_not_the_default_one_launches():
+    with local_cluster("cpu", 2) as client:
+        script = f"""
+import time, dask, dask.array as da, distributed, dsparse as ds
+dask.config.set(scheduler=distributed.Client({client.scheduler.address!r}, set_as_default=False))
+late = da.ones(9).map_blocks(lambda x: time.sleep(0.2) or x, dtype="f8")
+A = ds.gallery.poisson((9,), device="cpu")
+assert ds.spmd(lambda comm, A, x: float(comm.sum(x)), A, late) == 9"""
+        subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize(

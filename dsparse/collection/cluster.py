@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator, Sized
+import time
+from collections.abc import Iterable, Iterator, Sized
 from typing import Any
 
 from dask.base import get_scheduler
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, Future, LocalCluster
 from distributed.system import MEMORY_LIMIT
 
 from dsparse.kernels.compressed import ceil_div
@@ -40,6 +41,18 @@ def preferring(places: Any, cluster: Sized) -> dict[str, Any]:
     Dask treats the pin as strict if no worker is left at that moment, so a lone one gets none.
     """
     return {"workers": places, "allow_other_workers": True} if len(cluster) > 1 else {}
+
+
+def have_ended(futures: Iterable[Future[Any]], seconds: float) -> bool:
+    """Waits on the futures' own client, whereas `distributed.wait` takes the default one."""
+    deadline = time.monotonic() + seconds
+    try:
+        for future in futures:
+            if not future.done():
+                future.exception(max(deadline - time.monotonic(), 1e-3))
+    except TimeoutError:
+        return False
+    return True
 
 
 def scheduler_info(client: Client) -> dict[str, Any]:

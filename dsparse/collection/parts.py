@@ -19,7 +19,7 @@ from dsparse.collection.cluster import current_client, preferring, workers
 from dsparse.kernels.devices import Device, has_gpu, namespace, synchronize
 from dsparse.kernels.dtypes import DType
 
-# More than this goes straight to the workers. In a graph it would stay on the scheduler for good.
+# More than this is scattered to the workers. In a graph it would stay on the scheduler for good.
 LARGEST_IN_GRAPH = 2**19
 
 
@@ -206,7 +206,7 @@ class Parts(DaskMethodsMixin):
         return da.Array(_add_layer(name, layer, self), name, chunks, meta=meta)
 
     def gather(self, scheduler: Any = None, **options: Any) -> list[Any]:
-        """Compute the results, and bring each from its worker straight to this process."""
+        """Compute the results, and bring them here without first joining them on a worker."""
         keys, get = self.__dask_keys__(), get_scheduler(scheduler=scheduler, collections=[self])
         return list(get(_cull(self.graph, keys), keys, **options))
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
-from distributed import Client, Worker, wait
+from distributed import Client, Worker
 
-from dsparse.collection.cluster import preferring
+from dsparse.collection.cluster import have_ended, preferring
 from dsparse.kernels.devices import Array, move
 from dsparse.kernels.dtypes import DType
 from dsparse.resident import seats
@@ -84,8 +84,6 @@ def salvage(client: Client, launch: str, survivors: list[str], size: int) -> Che
         where = preferring(address, cluster)
         futures.append(client.submit(_take_piece, launch, address, max(whole), rank, **where))
         chunks.append(da.from_delayed(futures[-1], (piece.length,), piece.dtype))
-    try:
-        wait(futures, _WAIT_FOR_PIECES_S)
-    except TimeoutError:
+    if not have_ended(futures, _WAIT_FOR_PIECES_S):
         return None
     return Checkpoint(da.concatenate(chunks), piece.note)

@@ -18,7 +18,7 @@ type Messages = Sequence[tuple[int, Array]]
 
 
 class Interrupted(RuntimeError):
-    """A rank ends through no fault of its own: the launch was stopped, or another rank left."""
+    """A rank ends through no fault of its own: the launch was stopped, or a link broke."""
 
 
 @dataclass
@@ -119,6 +119,10 @@ class Communicator:
     def check(self) -> None:
         if self.board.stopped.is_set():
             raise Interrupted("the launch was stopped")
+
+    def failure(self) -> str | None:
+        """From another thread: what broke, if the rank's own calls would not notice."""
+        return None
 
     def abort(self) -> None:
         """From another thread, once the board says stop: frees a rank that is waiting."""

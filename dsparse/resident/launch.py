@@ -115,8 +115,10 @@ class Launch:
             if future.cancelled():
                 errors.append(Interrupted(f"the task of rank {rank} was cancelled"))
             elif future.status == "error":
-                errors.append(future.exception().with_traceback(future.traceback()))
-                errors[-1].add_note(f"It was raised on rank {rank}, at {self._workers[rank]}.")
+                errors.append(error := future.exception().with_traceback(future.traceback()))
+                note = f"It was raised on rank {rank}, at {self._workers[rank]}."
+                if note not in getattr(error, "__notes__", ()):  # each look gets the same object
+                    error.add_note(note)
         return errors
 
     def _wait(self, report: Callable[[Any], None]) -> None:
@@ -146,10 +148,7 @@ class Launch:
                 return WorkerLost(lost)
             errors = list_errors()
             own = [error for error in errors if not isinstance(error, Interrupted)]
-            # NCCL's word for a dead peer looks like a rank's own error.
-            if own and "nccl" not in type(own[0]).__module__:
-                return own[0]
-            if time.monotonic() > deadline:
+            if own or time.monotonic() > deadline:
                 return (own or errors)[0]
             time.sleep(_POLL_S / 10)
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import cupy
 from cupy.cuda import nccl
 
-from dsparse.kernels.devices import Array, synchronize
-from dsparse.resident.communicator import Board, Communicator, Messages
+from dsparse.kernels.devices import Array
+from dsparse.resident.communicator import Board, Communicator, Interrupted, Messages
 
 _POLL_S = 0.1
 
@@ -45,13 +45,22 @@ def new_id() -> bytes:
     return nccl.get_unique_id()
 
 
+@contextlib.contextmanager
+def _blaming_the_link() -> Iterator[None]:
+    """NCCL has the same errors for a dead peer, whose death is then the cause to report."""
+    try:
+        yield
+    except nccl.NcclError as error:
+        raise Interrupted(f"NCCL failed: {error}") from None
+
+
 def _join(id: bytes, rank: int, size: int, check: Callable[[], None]) -> _Group:
     """In a thread of its own, since a set-up that lacks a rank can be left but not stopped."""
     device, handle = cupy.cuda.Device(), Future[Any]()
 
     def set_up() -> None:
         try:
-            with device:
+            with device, _blaming_the_link():
                 handle.set_result(nccl.NcclCommunicator(size, id, rank))
         except Exception as error:
             handle.set_exception(error)
@@ -76,7 +85,7 @@ class NcclCommunicator(Communicator):
     @contextlib.contextmanager
     def _handle(self) -> Iterator[Any]:
         """An abort frees the handle, which must not happen in the middle of a call."""
-        with self._calling:
+        with self._calling, _blaming_the_link():
             self.check()
             yield self._group.handle
 
@@ -104,6 +113,14 @@ class NcclCommunicator(Communicator):
         finally:
             main.wait_event(side.record())
 
+    def failure(self) -> str | None:
+        """After a network error, NCCL's kernels wait for ever, and only this call tells."""
+        try:
+            self._group.handle.check_async_error()
+        except (nccl.NcclError, KeyError) as error:  # CuPy has no names for the newest codes
+            return f"NCCL failed: {error}"
+        return None
+
     def abort(self) -> None:
         # A call that holds the lock for this long is waiting for a rank that will not come.
         is_between_calls = self._calling.acquire(timeout=1)
@@ -115,7 +132,8 @@ class NcclCommunicator(Communicator):
                 self._calling.release()
 
     def close(self) -> None:
-        if not self.board.stopped.is_set():
-            synchronize("cuda")
+        if self.board.stopped.is_set():
+            self.abort()  # or CuPy would destroy the handle, which can wait for the other ranks
+        else:
             _idle.append(self._group)
         super().close()

@@ -1,14 +1,12 @@
 """Finishes the inputs of a launch, and gives each rank a worker and a range of partitions."""
 
-import contextlib
 import itertools
 from collections.abc import Sequence
-from concurrent.futures import CancelledError
 from typing import Any
 
-from distributed import Client, Future, futures_of, wait
+from distributed import Client, Future, futures_of
 
-from dsparse.collection.cluster import workers
+from dsparse.collection.cluster import have_ended, workers
 from dsparse.collection.parts import Parts, home
 from dsparse.partition import bounds as boundaries
 from dsparse.partition.bounds import Bounds
@@ -47,10 +45,10 @@ def finish(client: Client, futures: Sequence[Future[Any]]) -> list[Sequence[str]
             if all(holders):
                 return holders
         # A task that has lost its data says so a little later, hence the loop.
-        with contextlib.suppress(TimeoutError, CancelledError):
-            wait(futures, _POLL_S)
+        if have_ended(futures, _POLL_S):
             continue
-        is_busy = any(client.processing(workers(client)).values())
+        # It names no workers, as one that has just died would be a KeyError.
+        is_busy = workers(client) and any(client.processing().values())
         idle_polls = 0 if is_busy else idle_polls + 1
     raise RuntimeError(
         "Dask is not building the lost partitions again, as happens when every worker is lost at "

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from distributed import Reschedule, Worker, get_client, get_worker
-from distributed.comm import get_address_host
+from distributed.comm import get_address_host, resolve_address
 
 from dsparse.kernels.devices import Array
 from dsparse.resident.communicator import Board, Communicator, Interrupted
@@ -25,7 +25,7 @@ _thread = threading.local()
 
 
 class Ticket(NamedTuple):
-    """What every rank of a launch is told. It goes straight to the workers, never into a graph."""
+    """What every rank of a launch is told. It is never in a graph, which would be kept."""
 
     launch: str
     workers: tuple[str, ...]
@@ -69,14 +69,19 @@ def find(launch: str, worker: Worker) -> Seat | None:
     return _seats.get((launch, worker.address))
 
 
+def _known_as(worker: Worker) -> str:
+    """A worker's own address may hold a host name, which the scheduler replaces with a number."""
+    return resolve_address(worker.address)
+
+
 def reserve(ticket: Ticket, dask_worker: Worker) -> Any:
     """Returns how to reach this rank: its host and port, or from rank 0 NCCL's id."""
-    address = dask_worker.address
+    address = _known_as(dask_worker)
     # Launches take turns, so an earlier one is here only if its client has died.
     for launch, _ in list(_seats):
         if launch != ticket.launch:
             free(launch, dask_worker)
-    seat = _seats[ticket.launch, address] = Seat(ticket, ticket.workers.index(address))
+    seat = _seats[ticket.launch, dask_worker.address] = Seat(ticket, ticket.workers.index(address))
     seat.board.report = lambda progress: setattr(seat, "progress", progress)
     if ticket.nccl:
         from dsparse.resident import nccl
@@ -116,7 +121,7 @@ def free(launch: str, dask_worker: Worker) -> Summary | None:
 def require_worker(address: str, lost: str) -> Worker:
     """Tasks are pinned loosely, because a strict pin to a dead worker would wait for ever."""
     worker = get_worker()
-    if worker.address != address:
+    if _known_as(worker) != address:
         raise Reschedule if address in get_client().nthreads() else Interrupted(lost)
     return worker
 
@@ -149,16 +154,20 @@ def run_rank(
 
 @contextlib.contextmanager
 def _watched(seat: Seat, worker: Worker) -> Iterator[None]:
-    """Ends the rank once it is stopped, or once no client wants it, whatever it is doing."""
+    """Ends the rank once it is stopped, unwanted or cut off, whatever it is doing."""
     key, rank_thread = worker.get_current_task(), threading.get_ident()
     ended, ending = threading.Event(), threading.Lock()
+    failure: str | None = None
 
     def watch() -> None:
+        nonlocal failure
         while not seat.board.stopped.is_set():
             if ended.wait(_POLL_S):
                 break
             if getattr(worker.state.tasks.get(key), "state", None) == "cancelled":
                 free(seat.ticket.launch, worker)
+            if failure := seat.comm.failure() if seat.comm else None:
+                seat.board.stopped.set()
         if seat.board.stopped.is_set() and seat.comm:
             seat.comm.abort()
         if not any(ended.wait(_POLL_S) for _ in range(_POLLS_OF_GRACE)):
@@ -172,6 +181,8 @@ def _watched(seat: Seat, worker: Worker) -> Iterator[None]:
         yield
     except BaseException:
         seat.board.stopped.set()
+        if failure:  # whatever the rank raised came of that
+            raise Interrupted(failure) from None
         raise
     finally:
         with ending:
