@@ -13,9 +13,16 @@ from dsparse.kernels.vectors import Step
 @contextlib.contextmanager
 def own_stream() -> Iterator[None]:
     """The default stream cannot be captured."""
-    cupy.cuda.get_current_stream().synchronize()
-    with recording_stream() as stream:
-        yield
+    outer, stream = cupy.cuda.get_current_stream(), recording_stream()
+    outer.synchronize()
+    try:
+        with stream:
+            yield
+    except BaseException:
+        # The pool may hand out the caller's arrays again while kernels still read them. The host
+        # must not wait here, as those kernels may be waiting for a rank that has left.
+        outer.wait_event(stream.record())
+        raise
     stream.synchronize()
 
 
