@@ -1,51 +1,16 @@
 """scipy.sparse for matrices that outgrow one GPU."""
 
-from dsparse import gallery, linalg, local
-from dsparse.collection.build import (
-    asarray,
-    diags,
-    eye,
-    from_bsr,
-    from_coo,
-    from_csc,
-    from_csr,
-    from_map,
-    hstack,
-    sparse_vector,
-    vstack,
-)
-from dsparse.collection.dense import to_host
-from dsparse.collection.matrix import SparseArray
-from dsparse.collection.products import spmv
-from dsparse.collection.reading import read_h5ad, read_mtx, read_npz, read_zarr
-from dsparse.collection.vector import SparseVector, spvv
-from dsparse.resident.spmd import rows, spmd
+import importlib
+
+import lazy_loader
+import wrapt
 
 __version__ = "0.1.0"
-__all__ = [
-    "SparseArray",
-    "SparseVector",
-    "asarray",
-    "diags",
-    "eye",
-    "from_bsr",
-    "from_coo",
-    "from_csc",
-    "from_csr",
-    "from_map",
-    "gallery",
-    "hstack",
-    "linalg",
-    "local",
-    "read_h5ad",
-    "read_mtx",
-    "read_npz",
-    "read_zarr",
-    "rows",
-    "sparse_vector",
-    "spmd",
-    "spmv",
-    "spvv",
-    "to_host",
-    "vstack",
-]
+
+# The public names are in __init__.pyi. Each is imported when it is used, so `local` needs no Dask.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+
+# Any process of a cluster may be sent a partition, and must first have learnt how to receive it.
+wrapt.register_post_import_hook(
+    lambda _: importlib.import_module("dsparse.collection"), "distributed"
+)

@@ -8,6 +8,7 @@ import pytest
 
 import dsparse as ds
 from dsparse import cli
+from dsparse.cli import convert, spmv
 from dsparse.collection.cluster import local_cluster
 from dsparse.io import vectors
 from dsparse.io.locations import Location
@@ -51,7 +52,7 @@ def test_a_running_scheduler_is_used(path, capsys):
 
 
 def test_every_socket_listens_on_loopback(path, device, monkeypatch):
-    listening, build = {}, cli.spmv._build
+    listening, build = {}, spmv._build
 
     def look_around(*arguments):
         for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
@@ -60,15 +61,15 @@ def test_every_socket_listens_on_loopback(path, device, monkeypatch):
                     listening[socket.laddr.port] = socket.laddr.ip
         return build(*arguments)
 
-    monkeypatch.setattr(cli.spmv, "_build", look_around)
+    monkeypatch.setattr(spmv, "_build", look_around)
     assert cli.main(["spmv", path, "--workers", "2", "--device", device]) == 0
     assert len(listening) >= 8  # the scheduler and two workers, each with HTTP, and two nannies
     assert all(ipaddress.ip_address(ip).is_loopback for ip in listening.values()), listening
 
 
 def test_a_wrong_result_fails_the_check(path, capsys, monkeypatch):
-    build = cli.spmv._build
-    monkeypatch.setattr(cli.spmv, "_build", lambda *arguments: build(*arguments).conj())
+    build = spmv._build
+    monkeypatch.setattr(spmv, "_build", lambda *arguments: build(*arguments).conj())
     assert cli.main(["spmv", path, "--workers", "0"]) == 1
     assert "FAILED" in capsys.readouterr().out
 
@@ -159,7 +160,7 @@ def test_convert_goes_through_every_format_and_info_describes_each(tmp_path, cap
 
 
 def test_a_long_conversion_shows_its_progress_in_a_terminal(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(cli.convert, "QUIET_S", 0)
+    monkeypatch.setattr(convert, "QUIET_S", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     ds.local.eye(3).to_npz(tmp_path / "a.npz")
     assert cli.main(["convert", str(tmp_path / "a.npz"), str(tmp_path / "b.mtx")]) == 0

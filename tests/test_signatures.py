@@ -6,7 +6,7 @@ So a module that imports a name for mypy alone needs `from __future__ import ann
 import inspect
 import sys
 
-import dsparse.cli  # noqa: F401
+from dsparse.cli import convert, doctor, info, solve, spmv  # noqa: F401
 
 
 def test_every_function_and_method_has_a_signature():

@@ -4,11 +4,9 @@ import argparse
 
 from tqdm.dask import TqdmCallback
 
-from dsparse.cli import common, files
+from dsparse.cli import files, loading
 from dsparse.io.locations import Location
 from dsparse.io.writing import refuse_to_replace
-
-SUMMARY = "convert a matrix from one file format to another, on this machine's cores"
 
 QUIET_S = 2
 
@@ -20,7 +18,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     add("--out-key", metavar="KEY", help="where in a Zarr store to write")
     add("--format", choices=("csr", "csc", "bsr"), help="default: that of IN")
     add("--overwrite", action="store_true", help="replace OUT if there is one")
-    common.add_matrix_arguments(command)
+    loading.add_matrix_arguments(command)
     command.set_defaults(device="cpu", npartitions=None)
 
 
@@ -36,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
         return TqdmCallback(desc=stage, unit="task", delay=QUIET_S, leave=False, disable=None)
 
     with progress("reading"):
-        matrix = common.read(options).asformat(options.format, options.blocksize)
+        matrix = loading.read(options).asformat(options.format, options.blocksize)
     with progress("writing"):
         getattr(matrix, f"to_{format}")(options.out, *key, overwrite=options.overwrite)
     return 0

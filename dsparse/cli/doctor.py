@@ -19,8 +19,6 @@ from dsparse.resident.communicator import Communicator
 from dsparse.resident.spmd import spmd
 from dsparse.resident.transport import uses_tls
 
-SUMMARY = "check that a cluster can run dsparse, and say how to mend what cannot"
-
 _PACKAGES = "dsparse", "dask", "distributed", "numpy", "scipy"
 _EXCHANGES = 20
 _CONNECT_S = 10

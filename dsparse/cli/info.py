@@ -9,8 +9,6 @@ from dsparse.io.h5ad import StoredInH5ad
 from dsparse.io.locations import Location
 from dsparse.io.zarr_reading import StoredInZarr
 
-SUMMARY = "describe the matrix in a file"
-
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("file", metavar="FILE", help=files.FORMATS)

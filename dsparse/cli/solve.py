@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from dsparse import linalg
-from dsparse.cli import common, files
+from dsparse.cli import common, files, loading
 from dsparse.collection.dense import to_host
 from dsparse.io import vectors
 from dsparse.io.locations import Location
 from dsparse.io.writing import replacing
-
-SUMMARY = "solve A x = b on a Dask cluster"
 
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
@@ -32,7 +30,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     add("--rtol", type=float, default=1e-5, help="for lsqr, its atol and btol (default: 1e-5)")
     add("--maxiter", type=common.whole_number, help="default: the method's own")
     add("--transport", choices=("auto", "nccl", "host"), default="auto")
-    common.add_arguments(command)
+    loading.add_arguments(command)
 
 
 def _keywords(method: str, options: argparse.Namespace) -> dict[str, Any]:
@@ -50,8 +48,8 @@ def run(options: argparse.Namespace) -> int:
         draft = options.out and stack.enter_context(
             replacing(Location.of(options.out), options.overwrite)
         )
-        client = stack.enter_context(common.connect(options))
-        matrix = common.read(options).asformat(blocksize=options.blocksize).prepare()
+        client = stack.enter_context(loading.connect(options))
+        matrix = loading.read(options).asformat(blocksize=options.blocksize).prepare()
         rows, columns = matrix.shape
         b = np.ones(rows) if given is None else given
         if options.dtype:
@@ -63,7 +61,7 @@ def run(options: argparse.Namespace) -> int:
         seconds = time.perf_counter() - start
         common.print_report(
             {"matrix": options.file, "shape": f"{rows:,} x {columns:,}"}
-            | common.describe(matrix, client)
+            | loading.describe(matrix, client)
             | {
                 "method": method,
                 "iterations": solution.iterations,

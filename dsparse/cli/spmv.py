@@ -11,13 +11,11 @@ import scipy.sparse
 from distributed import Client, wait
 
 from dsparse import gallery, local
-from dsparse.cli import common, files
+from dsparse.cli import common, files, loading
 from dsparse.collection.dense import to_host
 from dsparse.collection.matrix import SparseArray
 from dsparse.collection.products import spmv
 from dsparse.kernels.devices import Array
-
-SUMMARY = "multiply a matrix by a vector on a Dask cluster, check the result and time it"
 
 _DEFAULT_GRID = 100
 
@@ -32,7 +30,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--repeat", type=common.whole_number, default=10, help="timed products (default: 10)"
     )
-    common.add_arguments(command)
+    loading.add_arguments(command)
 
 
 def _reference(options: argparse.Namespace, x: Array) -> tuple[Array, Array]:
@@ -50,8 +48,8 @@ def _reference(options: argparse.Namespace, x: Array) -> tuple[Array, Array]:
 
 def _build(options: argparse.Namespace) -> SparseArray:
     if options.file is None:
-        return gallery.poisson((_DEFAULT_GRID,) * 3, **common.building(options))
-    return common.read(options)
+        return gallery.poisson((_DEFAULT_GRID,) * 3, **loading.building(options))
+    return loading.read(options)
 
 
 def _seconds_a_product(
@@ -66,7 +64,7 @@ def _seconds_a_product(
 
 
 def run(options: argparse.Namespace) -> int:
-    with common.connect(options) as client:
+    with loading.connect(options) as client:
         scalars = _build(options).persist()
         matrix = scalars.asformat(blocksize=options.blocksize).prepare()
         dtype = np.result_type(matrix.dtype, np.float32)
@@ -76,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
         seconds = statistics.median(
             _seconds_a_product(matrix, x, number, client) for number in range(options.repeat)
         )
-        described = common.describe(matrix, client)
+        described = loading.describe(matrix, client)
         nnz, moved = scalars.nnz, matrix.nbytes + host_x.nbytes + y.nbytes
 
     error = _largest_error(y, *_reference(options, host_x))
