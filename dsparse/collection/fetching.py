@@ -8,11 +8,12 @@ import numpy as np
 from dsparse.collection import exchange
 from dsparse.collection.dense import hold
 from dsparse.collection.parts import Parts, Ref
+from dsparse.kernels.backend import backend
 from dsparse.kernels.compressed import Shape, ceil_div
-from dsparse.kernels.devices import Array
+from dsparse.kernels.devices import Array, device_of, move, namespace_of
 from dsparse.kernels.dtypes import DType, index_dtype
 from dsparse.partition import bounds as boundaries
-from dsparse.partition import fetch, pieces
+from dsparse.partition import fetch, pieces, shuffle
 from dsparse.partition.bounds import Bounds
 
 # With more pairs of partitions than this, it pays to find out first which of them meet.
@@ -27,24 +28,32 @@ def slice_rows(parts: Parts, old: Bounds, rows: range) -> tuple[Parts, Bounds]:
     return taken, boundaries.from_lengths(stop - start for _, start, stop in shares)
 
 
-def _split(blocks: Array, edges: Bounds) -> dict[int, Array] | None:
-    """The blocks of each owner that has some, counted from its first; None if owners alternate."""
-    cuts, shares = np.maximum.accumulate(np.searchsorted(blocks, edges)), {}
+def _cuts_by_owner(blocks: Array, edges: Bounds) -> list[int] | None:
+    """Where each owner's blocks start; None if owners alternate."""
+    xp, span = namespace_of(blocks), backend(device_of(blocks)).span
+    found = move(xp.searchsorted(blocks, xp.asarray(edges)), "cpu")
+    cuts = np.maximum.accumulate(found).tolist()
     for owner in np.flatnonzero(np.diff(cuts)).tolist():
-        share, (start, stop) = blocks[cuts[owner] : cuts[owner + 1]], edges[owner : owner + 2]
-        if share.min() < start or share.max() >= stop:
+        least, most = span(blocks[cuts[owner] : cuts[owner + 1]])
+        if least < edges[owner] or most >= edges[owner + 1]:
             return None
-        shares[owner] = np.subtract(share, start, dtype=index_dtype(stop), casting="unsafe")
-    return shares
+    return cuts
+
+
+def _shares(blocks: Array, cuts: Sequence[int], edges: Bounds) -> dict[int, Array]:
+    """The blocks of each owner that has some, counted from its first."""
+    dtype, owners = index_dtype(edges[-1]), np.flatnonzero(np.diff(cuts)).tolist()
+    return {i: blocks[cuts[i] : cuts[i + 1]].astype(dtype) - edges[i] for i in owners}
 
 
 def take_rows(
     parts: Parts, old: Bounds, blocks: Array, size: int, blocksize: Shape
 ) -> tuple[Parts, Bounds]:
     """As `Matrix.take_rows`. Ascending ones stay on their workers."""
-    height = blocksize[0]
+    xp, height = namespace_of(blocks), blocksize[0]
     edges = tuple(ceil_div(edge, height) for edge in old)
-    if shares := _split(blocks, edges):
+    if cuts := _cuts_by_owner(blocks, edges):
+        shares = _shares(blocks, cuts, edges)
         new = (*boundaries.from_lengths(len(own) * height for own in shares.values())[:-1], size)
         operands = zip(
             shares, hold([*shares.values()]).refs(), boundaries.lengths(new), strict=True
@@ -56,14 +65,12 @@ def take_rows(
     links, wanted_blocks, orders = [], list[Array](), []
     for reader, (start, stop) in enumerate(boundaries.ranges(new)):
         mine = blocks[start // height : ceil_div(stop, height)]
-        owners = np.searchsorted(edges[1:], mine, side="right")
-        # Narrow keys sort in linear time.
-        by_owner = np.argsort(owners.astype(np.min_scalar_type(parts.count)), kind="stable")
-        shares = _split(mine.take(by_owner), edges) or {}
+        cuts, by_owner = shuffle.sort_by_owner(mine, edges)
+        shares = _shares(mine.take(by_owner), cuts, edges)
         links += [(reader, owner) for owner in shares]
         wanted_blocks += shares.values()
-        orders.append(np.empty(len(mine), index_dtype(len(mine))))
-        orders[-1][by_owner] = np.arange(len(mine), dtype=orders[-1].dtype)
+        orders.append(xp.empty(len(mine), index_dtype(len(mine))))
+        orders[-1][by_owner] = xp.arange(len(mine), dtype=orders[-1].dtype)
     inboxes = _fetch(parts, links, hold(wanted_blocks), len(orders), blocksize)
     joins = zip(inboxes, hold(orders).refs(), boundaries.lengths(new), strict=True)
     return Parts.run(fetch.join_in_order, list(joins)), new

@@ -20,7 +20,7 @@ from dsparse.collection.vector import SparseVector
 from dsparse.io.zarr_writing import Draft
 from dsparse.kernels.backend import Order
 from dsparse.kernels.compressed import Compressed, Shape, diagonal_size, empty
-from dsparse.kernels.devices import Array, Device, has_gpu
+from dsparse.kernels.devices import Array, Device, device_of, has_gpu
 from dsparse.kernels.dtypes import DType
 from dsparse.local import checks
 from dsparse.local.base import Matrix
@@ -301,7 +301,7 @@ class SparseArray(Partitioned, Matrix):
         return self.compute()
 
     def index_array(self, key: Any) -> Array:
-        return np.asarray(to_host(key))
+        return key if device_of(key) == self.device == "cuda" else np.asarray(to_host(key))
 
     def slice_rows(self, rows: range) -> SparseArray:
         return self._like(*fetching.slice_rows(self.parts, self.bounds, rows))

@@ -7,7 +7,7 @@ import numpy as np
 
 from dsparse.kernels import structure
 from dsparse.kernels.compressed import Shape, empty
-from dsparse.kernels.devices import Device, move, namespace
+from dsparse.kernels.devices import Array, Device, move, namespace, namespace_of
 from dsparse.kernels.dtypes import DType, index_dtype
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import SparseArray
@@ -30,16 +30,21 @@ def sample_triplets(triplets: Triplets, salt: int, size: int) -> Sample:
     return Sample(move(rows[chosen], "cpu"), len(rows), int(rows.min()), int(rows.max()))
 
 
+def sort_by_owner(rows: Array, bounds: Bounds) -> tuple[list[int], Array]:
+    """Where each partition's rows start, and the stable order that puts them so."""
+    xp = namespace_of(rows)
+    owners = xp.searchsorted(xp.asarray(bounds[1:-1], rows.dtype), rows, side="right")
+    owners = owners.astype(np.min_scalar_type(len(bounds)))  # narrow keys sort in linear time
+    order = xp.argsort(owners, kind="stable")
+    starts = xp.searchsorted(owners[order], xp.arange(len(bounds), dtype=owners.dtype))
+    return starts.tolist(), order
+
+
 def route(triplets: Triplets, block_bounds: Bounds) -> list[Triplets]:
     """The triplets that each partition owns, in their given order."""
     if len(block_bounds) == 2:
         return [triplets]
-    xp = namespace(triplets.device)
-    inner = xp.asarray(block_bounds[1:-1], triplets.rows.dtype)
-    owners = xp.searchsorted(inner, triplets.rows, side="right")
-    owners = owners.astype(np.min_scalar_type(len(inner)))  # narrow keys sort in linear time
-    order = xp.argsort(owners, kind="stable")
-    edges = xp.searchsorted(owners[order], xp.arange(len(block_bounds))).tolist()
+    edges, order = sort_by_owner(triplets.rows, block_bounds)
     in_order = triplets.take(order)
     return [in_order.take(slice(*stretch)) for stretch in itertools.pairwise(edges)]
 
