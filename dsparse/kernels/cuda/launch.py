@@ -37,14 +37,12 @@ class Kernel:
         self._template = read_templates(file)[name]
         self._bound: tuple[Any, ...] = ()
         self._constants: dict[str, int] = {}
-        self._may_be_strided = [parameter.is_strided for parameter in self._template.parameters]
         self._instances: dict[tuple[Any, ...], Any] = {}
 
     def bind(self, *arguments: Any, **constants: int) -> Kernel:
         """The kernel with its first arguments and some constants fixed, for cheaper launches."""
         bound = copy.copy(self)
         bound._bound, bound._constants, bound._instances = arguments, constants, {}
-        bound._may_be_strided = self._may_be_strided[len(arguments) :]
         return bound
 
     def __call__(self, ctas: int, *arguments: Any, shared_bytes: int = 0, **constants: int) -> None:
@@ -54,17 +52,11 @@ class Kernel:
             getDevice(),
             *constants.items(),
             *[
-                (
-                    value.dtype,
-                    free or value.flags.c_contiguous,
-                    value.data.device_id,
-                    not value.size,
-                )
+                (value.dtype, value.flags.c_contiguous, value.data.device_id)
                 if isinstance(value, ndarray)
                 else type(value)
-                for value, free in zip(arguments, self._may_be_strided)  # noqa: B905
+                for value in arguments
             ],
-            len(arguments),
             not shared_bytes,
         )
         arguments, instance = self._bound + arguments, self._instances.get(key)
@@ -90,7 +82,7 @@ class Kernel:
             return scalar_type(value)
         if not (parameter.is_strided or value.flags.c_contiguous):
             raise ValueError(f"{self._template.name}: {parameter.name} is not contiguous")
-        if value.size and value.data.device_id != (device := getDevice()):
+        if value.data.device_id != (device := getDevice()):
             raise ValueError(
                 f"{parameter.name} is on GPU {value.data.device_id}, but the current GPU is "
                 f"{device}; move it, or use `with cupy.cuda.Device(...)`"
