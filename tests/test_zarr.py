@@ -1,6 +1,7 @@
 """Zarr stores, and the layout that they share with h5ad files."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -95,6 +96,15 @@ def test_a_lost_or_truncated_chunk_is_an_error(store, name, keep):
         ds.read_zarr(store, npartitions=3).compute()
 
 
+def test_a_store_whose_files_are_links_is_read(tmp_path):
+    ds.local.asarray(DENSE).to_zarr(tmp_path / "cache")
+    shutil.copytree(tmp_path / "cache", tmp_path / "linked", copy_function=os.symlink)
+    assert_eq(ds.read_zarr(tmp_path / "linked", npartitions=2), DENSE)
+    (tmp_path / "cache/data/c/0").unlink()
+    with pytest.raises(ValueError, match="data/c/0"):
+        ds.read_zarr(tmp_path / "linked")
+
+
 def test_a_lost_first_chunk_of_indptr_is_told_from_empty_rows(tmp_path):
     dense = np.eye(60)
     for empty_rows, path in (0, tmp_path / "lost"), (30, tmp_path / "left out"):
@@ -107,7 +117,8 @@ def test_a_lost_first_chunk_of_indptr_is_told_from_empty_rows(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
-def test_a_store_on_s3_is_written_replaced_and_kept_consolidated(request):
+def test_a_store_on_s3_is_written_replaced_and_kept_consolidated(request, monkeypatch):
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     s3fs, moto = pytest.importorskip("s3fs"), pytest.importorskip("moto.server")
     server = moto.ThreadedMotoServer("127.0.0.1", 0)
     server.start()

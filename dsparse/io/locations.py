@@ -79,8 +79,12 @@ class Location:
     def stamps(self) -> dict[str, Stamp]:
         """Of all the files in a folder, by their paths from it."""
         self.fs.invalidate_cache(self.path)
-        found = self.fs.find(self.path, detail=True)
-        return {path.removeprefix(f"{self.path}/"): _stamp(info) for path, info in found.items()}
+        stamps = {}
+        for path, info in self.fs.find(self.path, detail=True).items():
+            name = path.removeprefix(f"{self.path}/")
+            # A listing describes a link itself, rather than its file.
+            stamps[name] = (self / name).stamp() if info.get("islink") else _stamp(info)
+        return {name: stamp for name, stamp in stamps.items() if stamp}
 
 
 @contextlib.contextmanager
