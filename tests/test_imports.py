@@ -36,6 +36,16 @@ print(*sys.modules)
     assert not {"dask", "distributed"} & set(words)
 
 
+def test_threads_can_ask_for_the_first_names_at_once():
+    script = """
+from concurrent.futures import ThreadPoolExecutor
+import dsparse
+names = ["eye", "linalg", "gallery", "local", "spmd"]
+print(len(list(ThreadPoolExecutor(5).map(lambda name: getattr(dsparse, name), names))))
+"""
+    assert run(script).strip() == "5"
+
+
 @pytest.mark.parametrize(
     "imports", ["dsparse.local, distributed", "dsparse, dask.distributed", "distributed"]
 )

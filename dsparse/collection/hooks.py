@@ -1,4 +1,8 @@
-"""Tells Dask how long our tasks take, and how to weigh, send and spill what they return."""
+"""Tells Dask how long our tasks take, and how to weigh, send and spill what they return.
+
+It imports nothing from its own package. A thread that imports one of those modules holds its lock
+while it waits for the package, which imports this one.
+"""
 
 import contextlib
 import functools
@@ -15,7 +19,6 @@ from dask.sizeof import sizeof
 from dask.utils import Dispatch
 from distributed.protocol import cuda_deserialize, cuda_serialize, dask_deserialize, dask_serialize
 
-from dsparse.collection.parts import task_prefix
 from dsparse.kernels.devices import Array, device_of, move, namespace
 from dsparse.kernels.triplets import Triplets
 from dsparse.local import SparseArray, SparseVector
@@ -24,6 +27,11 @@ from dsparse.partition import halo
 _PAYLOADS = (SparseArray, SparseVector, halo.Split, Triplets)
 _QUICK_STEPS: Any = halo.pack, halo.multiply, halo.sum_ghosts, halo.multiply_transposed
 _CUPY_SERIALIZERS = "distributed.protocol.cupy"
+
+
+def task_prefix(function: Callable[..., Any]) -> str:
+    """Dask estimates durations by this, so unlike steps must not share it."""
+    return f"{function.__module__.rpartition('.')[2].strip('_')}_{function.__name__.strip('_')}"
 
 
 def _serialize(payload: Any, to_frame: Callable[[Array], Any]) -> tuple[dict[str, Any], list[Any]]:

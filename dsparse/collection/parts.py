@@ -16,6 +16,7 @@ from dask.threaded import get as threaded_get
 from distributed import Future
 
 from dsparse.collection.cluster import current_client, preferring, workers
+from dsparse.collection.hooks import task_prefix
 from dsparse.kernels.devices import Device, has_gpu, namespace, synchronize
 from dsparse.kernels.dtypes import DType
 
@@ -33,11 +34,6 @@ class Ref(NamedTuple):
 def home(index: int, count: int, addresses: Sequence[str]) -> str:
     """Each worker gets an equal share of the partitions, and neighbouring ones."""
     return addresses[index * len(addresses) // count]
-
-
-def task_prefix(function: Callable[..., Any]) -> str:
-    """Dask estimates durations by this, so unlike steps must not share it."""
-    return f"{function.__module__.rpartition('.')[2].strip('_')}_{function.__name__.strip('_')}"
 
 
 def _add_layer(name: str, tasks: Mapping[Any, Any], *inputs: Any) -> HighLevelGraph:
