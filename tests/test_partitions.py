@@ -123,6 +123,31 @@ def test_dask_s_own_functions_take_the_collections(device):
     assert dask.delayed(lambda S: S.sum())(A).compute() == DENSE.sum()
 
 
+def test_results_come_in_the_order_asked_for_among_dask_arrays(device):
+    A = ds.asarray(DENSE, npartitions=3, device=device)
+    asked = A, A.sum(0), A * 2, A.sum(1)
+    for arrays in asked, dask.persist(*asked):
+        first, columns, second, rows = dask.compute(*arrays)
+        assert_eq(first.toarray(), DENSE)
+        assert_eq(columns, DENSE.sum(0))
+        assert_eq(second.toarray(), 2 * DENSE)
+        assert_eq(rows, DENSE.sum(1))
+
+
+@pytest.mark.parametrize(("shape", "columns"), [((4, 0), (0, 0)), ((0, 4), (1, 2))])
+def test_an_empty_product_takes_any_chunks(device, shape, columns):
+    A = ds.asarray(np.zeros(shape), npartitions=2, device=device).prepare()
+    X = dask.array.ones((shape[1], sum(columns)), chunks=(-1, columns))
+    assert_eq(A @ X, np.zeros((shape[0], sum(columns))))
+
+
+def test_a_dask_array_of_sparse_chunks_is_no_dense_operand(device):
+    A = ds.asarray(DENSE, npartitions=2, device=device)
+    for operation in A.T.dot, A.multiply:
+        with pytest.raises(TypeError, match=r"each chunk .* must be dense"):
+            operation(A.to_dask_array())
+
+
 def test_nnz_counts_past_32_bits(monkeypatch):
     A = ds.from_map(lambda a, b: [[1]], (2, 1), npartitions=2, dtype="i1", device="cpu")
     monkeypatch.setattr(ds.local.SparseArray, "nnz", 1_500_000_000)

@@ -5,6 +5,7 @@ import uuid
 from typing import Any
 
 import dask.array as da
+import numpy as np
 from dask.base import tokenize
 
 from dsparse.collection.cluster import current_client
@@ -29,9 +30,11 @@ def as_dense(value: Any, name: str, device: Device) -> Any:
     array = as_operand(value, name)
     if not isinstance(array, da.Array):
         return on_device(array, name, device if device_of(array) == "cuda" else "cpu")
+    as_operand(da.utils.meta_from_array(array), f"each chunk of {name}")
     for axis in range(array.ndim):
         chunk_bounds(array, name, axis)
-    return array
+    # Dask does not rechunk an array that has no elements.
+    return array if array.size else np.empty(array.shape, array.dtype)
 
 
 def hold(arrays: list[Any]) -> Parts:

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
+import dask.array as da
 import numpy as np
 from dask.base import DaskMethodsMixin
 
@@ -54,7 +55,8 @@ class Partitioned(Sparse, DaskMethodsMixin):
         return 0
 
     __dask_scheduler__ = staticmethod(Parts.__dask_scheduler__)
-    __dask_optimize__ = staticmethod(Parts.__dask_optimize__)
+    # Dask groups collections by their optimiser, and returns the results in the groups' order.
+    __dask_optimize__ = staticmethod(da.optimize)
 
     def __dask_graph__(self) -> Any:
         return self.parts.graph

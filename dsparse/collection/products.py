@@ -39,7 +39,7 @@ def spmv(
     if beta == 0:
         y = beta = None
 
-    if not (isinstance(x, da.Array) and x.ndim == 2 and x.numblocks[1] > 1):
+    if not (isinstance(x, da.Array) and x.ndim == 2 and x.numblocks[1] > 1 and A.shape[0]):
         return _product(A, x, y, alpha, beta, dtype)
     # All the columns at once might not fit on a worker.
     panels = itertools.starmap(slice, boundaries.ranges(boundaries.from_lengths(x.chunks[1])))
