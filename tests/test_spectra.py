@@ -79,6 +79,17 @@ def test_more_triplets_than_the_rank(way, rank):
     check_triplets(way.asarray(dense), dense, 4)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f4", 1e-12), ("f4", 1e-25), ("f4", 1e20), ("c16", 1e-170), ("f8", 1e90)]
+)
+def test_the_units_of_a_matrix_do_not_matter(way, dtype, scale):
+    dense = host(ds.local.gallery.poisson((8, 8)).toarray())
+    A, expected = way.asarray(scale * dense, dtype=dtype), scale * np.linalg.eigvalsh(dense)[-2:]
+    for values in ds.linalg.eigsh(A, 2)[0], ds.linalg.svds(A, 2)[1]:
+        np.testing.assert_allclose(values, expected, rtol=tolerance(dtype, 1))
+        assert values.dtype == np.finfo(dtype).dtype
+
+
 def test_the_vectors_can_be_left_out(device):
     A = ds.local.gallery.poisson((30,), device=device)
     values = ds.linalg.eigsh(A, 2, return_eigenvectors=False)

@@ -1,5 +1,6 @@
 """A few eigenvalues of a Hermitian matrix."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dsparse.linalg.calling import (
     split_vector,
     working_dtype,
 )
-from dsparse.linalg.lanczos import Lanczos, Settings
+from dsparse.linalg.lanczos import Lanczos, Settings, multiply, scale_of
 from dsparse.linalg.solution import ConvergenceError
 from dsparse.linalg.space import Space
 from dsparse.resident.communicator import Communicator
@@ -57,6 +58,8 @@ def eigsh(
 
 
 def _job(comm: Communicator, A: Any, v0: Array, settings: Settings, dtype: DType) -> Any:
-    length = len(own_range(A, 0))
-    values, vectors, failure = Lanczos(Space(comm, dtype), A.__matmul__, length, settings).solve(v0)
-    return values.astype(np.finfo(dtype).dtype), comm.distributed(vectors.T), failure
+    space, length = Space(comm, dtype), len(own_range(A, 0))
+    scale = scale_of(space, A)
+    operator = functools.partial(multiply, A, scale)
+    values, vectors, failure = Lanczos(space, operator, length, settings).solve(v0)
+    return (values * scale).astype(np.finfo(dtype).dtype), comm.distributed(vectors.T), failure

@@ -1,6 +1,7 @@
 """Thick-restart Lanczos, with full reorthogonalisation: what `eigsh` and `svds` share."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import scipy.linalg
 
 from dsparse.kernels.devices import Array, move
 from dsparse.kernels.vectors import Step
+from dsparse.linalg.calling import own_range
 from dsparse.linalg.space import Scalar, Space
 from dsparse.local.checks import check_choice, check_count, check_tol
 
@@ -58,6 +60,17 @@ class Eigenpairs(NamedTuple):
     values: Array
     vectors: Array
     failure: str | None
+
+
+def scale_of(space: Space, A: Any) -> float:
+    """What to divide products with A by, lest their fourth powers overflow or vanish. Mostly 1."""
+    random = space.xp.random.default_rng(space.comm.rank).random(len(own_range(A, 1)))
+    scale = space.magnitude(A @ space.vector(random - 0.5))
+    return scale if abs(math.log2(scale)) > np.finfo(space.dtype).maxexp // 8 else 1
+
+
+def multiply(A: Any, scale: float, vector: Array) -> Array:
+    return A @ vector if scale == 1 else (A @ vector) * (1 / scale)
 
 
 class Basis:
@@ -129,7 +142,7 @@ class Lanczos:
                 T[j, j] = alpha.real
                 scale, self._steps = max(abs(T).max(), beta), self._steps + 1
                 if not np.isfinite(alpha + beta):
-                    raise ValueError("NaN or inf came up; check A and v0 for them, and A's scale")
+                    raise ValueError("NaN or inf came up; check A and v0 for them")
                 skew = abs(alpha.imag) + (j > first and abs(near[j, j - 1] - T[j, j - 1]))
                 if skew > _NOT_HERMITIAN * scale:
                     raise ValueError("A is not symmetric or Hermitian")

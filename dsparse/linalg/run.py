@@ -40,10 +40,9 @@ class Run:
     ) -> None:
         self.space, self.comm, self._period = space, space.comm, period
         b = space.vector(b)
-        largest = float(self.comm.allreduce(abs(b).max().astype("f8") if len(b) else 0.0))
-        if not math.isfinite(largest):
+        self.scale = space.magnitude(b)
+        if math.isnan(self.scale):
             raise ValueError("b holds NaN or inf")
-        self.scale = 2.0 ** int(np.clip(math.frexp(largest)[1], *_exponents(space.dtype)))
         self.b, self.x = b / self.scale, space.vector(x) / self.scale
         self.residuals = [residual / self.scale for residual in history]
         self._saved_at = self._looked_at = time.monotonic()
@@ -77,11 +76,6 @@ class Run:
             self._period = max(self._period, (self._saved_at - now) / _CHECKPOINT_SHARE)
         self._looked_at, self._looked_after = time.monotonic(), self.iterations
         self._next_look = self.iterations + max(1, int(count))
-
-
-def _exponents(dtype: DType) -> tuple[int, int]:
-    limits = np.finfo(dtype)
-    return limits.minexp + 2, limits.maxexp - 2
 
 
 def _job(

@@ -3,6 +3,7 @@
 An assignment and its dot products are one pass over memory, and scalars stay on the device.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -133,6 +134,14 @@ class Space:
         square = Scalar(self.xp.empty(1, self.wide))
         self.measure(vector, square)
         return float(np.sqrt(move(square.array, "cpu")[0].real))
+
+    def magnitude(self, vector: Array) -> float:
+        """A power of two near the largest element; NaN if one is not finite. Synchronises."""
+        largest = float(self.comm.allreduce(abs(vector).max().astype("f8") if len(vector) else 0.0))
+        if not math.isfinite(largest):
+            return math.nan
+        limits = np.finfo(self.dtype)
+        return 2.0 ** int(np.clip(math.frexp(largest)[1], limits.minexp + 2, limits.maxexp - 2))
 
     def normalize(self, out: Array, vector: Array, square: Scalar) -> None:
         """`square` is that of the vector's norm."""

@@ -1,5 +1,6 @@
 """A few singular values, from the eigenvectors of the smaller of ``A.H @ A`` and ``A @ A.H``."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from dsparse.linalg.calling import (
     split_vector,
     working_dtype,
 )
-from dsparse.linalg.lanczos import Basis, Lanczos, Settings
+from dsparse.linalg.lanczos import Basis, Lanczos, Settings, multiply, scale_of
 from dsparse.linalg.solution import ConvergenceError
 from dsparse.linalg.space import Space
 from dsparse.local.checks import check_choice, check_tol
@@ -61,7 +62,9 @@ def _job(comm: Communicator, A: Any, v0: Array, settings: Settings, dtype: DType
     space, is_tall = Space(comm, dtype), A.shape[0] >= A.shape[1]
     tall, wide = (A, A.conj().T)[:: 1 if is_tall else -1]
     long_side, short_side = (len(own_range(tall, axis)) for axis in (0, 1))
-    lanczos = Lanczos(space, lambda v: wide @ (tall @ v), short_side, settings)
+    scale = scale_of(space, A)
+    forwards, backwards = (functools.partial(multiply, matrix, scale) for matrix in (tall, wide))
+    lanczos = Lanczos(space, lambda v: backwards(forwards(v)), short_side, settings)
     _, short, failure = lanczos.solve(v0)
     del lanczos
 
@@ -70,9 +73,9 @@ def _job(comm: Communicator, A: Any, v0: Array, settings: Settings, dtype: DType
     triangle = space.zeros(*[settings.k] * 2)
     short = short[::-1].copy()
     for row, vector in enumerate(short):
-        long.put(row, image := tall @ vector)
+        long.put(row, image := forwards(vector))
         triangle[: row + 1, row] = (long.rows[: row + 1] @ image.conj()).conj()
     left, s, right = map(comm.agree, np.linalg.svd(move(comm.allreduce(triangle), "cpu")))
     vectors = long.mix(left[:, ::-1]), space.mix(right[::-1].conj(), short)
     U, V = vectors[:: 1 if is_tall else -1]
-    return comm.distributed(U.T), s[::-1].copy(), comm.distributed(V.conj().T), failure
+    return comm.distributed(U.T), s[::-1] * scale, comm.distributed(V.conj().T), failure

@@ -42,6 +42,7 @@ class System:
         self.tolerance = max(settings.rtol * self.b_norm, settings.atol / run.scale)
         # Far below rounding, a cycle's own residual means nothing, and would go on to underflow.
         self.target = max(self.tolerance, 1e-3 * self.space.eps * self.b_norm)
+        self._target_square = float(self.target) * self.target  # ** raises if it overflows
 
     @property
     def iterations_left(self) -> int:
@@ -52,7 +53,7 @@ class System:
 
     def stop(self, square: Scalar) -> Stop:
         """Once the residual's `square` meets the target, later steps leave x alone."""
-        return Stop(square.array, float(self.target) ** 2)
+        return Stop(square.array, self._target_square)
 
     def repeater(
         self, step: Step, square: Scalar, inspect: Callable[..., str | None], before: Array = None
@@ -80,7 +81,7 @@ class System:
                 log = move(ring, "cpu")[list(itertools.islice(places, count))]
                 for value, *others in log.tolist():
                     run.residuals.append(math.sqrt(value.real))
-                    if not self.target**2 < value.real < math.inf:
+                    if not self._target_square < value.real < math.inf:
                         return None
                     if cause := inspect(*others):
                         return cause
