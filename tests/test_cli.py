@@ -96,6 +96,12 @@ def test_solve_reads_b_and_writes_x(path, tmp_path, capsys, suffix):
     assert {file.name for file in tmp_path.iterdir()} == {"a.mtx", rhs.name, out.name}
 
 
+@pytest.mark.parametrize("option", ["--rhs", "--out"])
+def test_solve_takes_no_npz_file_for_text(path, tmp_path, capsys, option):
+    assert cli.main(["solve", path, option, str(tmp_path / "x.npz"), "--workers", "0"]) == 2
+    assert "a vector is .npy, .mtx or text" in capsys.readouterr().err
+
+
 def test_solve_runs_on_a_given_scheduler(matrices, tmp_path, capsys):
     options = f"--method cg --preconditioner block_jacobi --blocksize 3 --out {tmp_path}/x.npy"
     with local_cluster("cpu", 2) as client:

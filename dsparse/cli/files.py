@@ -6,12 +6,13 @@ from typing import Any
 from dsparse.io.locations import Location
 
 FORMATS = ".mtx (also .gz or .bz2), .npz, .zarr or .h5ad"
+CONTAINERS = ".npz", ".zarr", ".h5ad"
 
 
 def format_of(path: str) -> str:
     """A folder is a Zarr store, and a file with another suffix is taken for Matrix Market."""
     location = Location.of(path)
-    if location.suffix in (".npz", ".zarr", ".h5ad"):
+    if location.suffix in CONTAINERS:
         return location.suffix[1:]
     return "zarr" if location.fs.isdir(location.path) else "mtx"
 

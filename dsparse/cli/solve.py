@@ -41,12 +41,20 @@ def _keywords(method: str, options: argparse.Namespace) -> dict[str, Any]:
     return {"atol": options.rtol, "btol": options.rtol, "iter_lim": options.maxiter}
 
 
+def _vector_file(path: str) -> Location:
+    """Any other suffix is taken for text, which would not be what these names promise."""
+    location = Location.of(path)
+    if location.suffix in files.CONTAINERS:
+        raise ValueError(f"a vector is .npy, .mtx or text, so {path} cannot hold one")
+    return location
+
+
 def run(options: argparse.Namespace) -> int:
-    given = vectors.read(Location.of(options.rhs)) if options.rhs else None
+    given = vectors.read(_vector_file(options.rhs)) if options.rhs else None
     with contextlib.ExitStack() as stack:
         # First, so that a path that cannot be written does not cost a whole solve.
         draft = options.out and stack.enter_context(
-            replacing(Location.of(options.out), options.overwrite)
+            replacing(_vector_file(options.out), options.overwrite)
         )
         client = stack.enter_context(loading.connect(options))
         matrix = loading.read(options).asformat(blocksize=options.blocksize).prepare()
