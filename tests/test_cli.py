@@ -135,6 +135,7 @@ def test_solve_loses_no_file(path, tmp_path, capsys):
         ("1 2\n3 4", "one row or one column"),
         ("1,5", "'1,5'"),
         ("1", "shape"),
+        ("", "no numbers"),
     ],
 )
 def test_a_text_vector_is_read_or_its_fault_named(path, tmp_path, capsys, text, message):
@@ -160,6 +161,7 @@ def test_convert_goes_through_every_format_and_info_describes_each(tmp_path, cap
     np.testing.assert_array_equal(ds.local.read_mtx(source).toarray(), dense)
     assert cli.main(["spmv", str(tmp_path / "c.zarr"), "--workers", "0"]) == 0
     refused = {"b.npz": "--overwrite", "e.h5ad": "cannot write", "e.csv": "cannot write"}
+    refused["e.npz.gz"] = "compressed already"
     for name, message in refused.items():
         assert cli.main(["convert", str(source), str(tmp_path / name)]) == 2
         assert message in capsys.readouterr().err

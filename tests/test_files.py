@@ -46,6 +46,12 @@ def test_a_url(kind):
     assert_eq(read(ds, kind, url), 2 * DENSE)
 
 
+def test_an_npz_of_plain_arrays_is_named_as_such(tmp_path):
+    np.savez(tmp_path / "a.npz", weights=np.ones(3))
+    with pytest.raises(ValueError, match=r"holds \['weights.npy'\], and no matrix"):
+        ds.local.read_npz(tmp_path / "a.npz")
+
+
 def test_a_url_that_fsspec_takes_for_a_pattern_is_not_written(kind):
     with pytest.raises(ValueError, match="none of the characters"):
         write(ds.local.asarray(DENSE), kind, f"memory://{uuid.uuid4().hex}/a[1]")

@@ -20,6 +20,8 @@ def _check_claims(file: IO[bytes]) -> None:
                 shape, _, dtype = read_header(array)
             claimed = math.prod(shape) * dtype.itemsize
             limits.check_size(member.filename, claimed, member.compress_size)
+        if "format.npy" not in (names := archive.namelist()):
+            raise ValueError(f"it holds {names[:9]}, and no matrix of scipy.sparse.save_npz")
     file.seek(0)
 
 

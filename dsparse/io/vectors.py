@@ -1,5 +1,7 @@
 """A dense vector in a file: NumPy's .npy, Matrix Market, or text with a number on each line."""
 
+import warnings
+
 import numpy as np
 import scipy.io
 
@@ -13,8 +15,13 @@ def _read_table(location: Location) -> Array:
     if location.suffix == ".npy":
         with location.open() as file:
             return np.lib.format.read_array(file, allow_pickle=False)
-    with location.open("rt", encoding="utf-8-sig") as file:
+    with (
+        location.open("rt", encoding="utf-8-sig") as file,
+        warnings.catch_warnings(action="ignore"),
+    ):
         table = np.loadtxt(file, complex, ndmin=1)
+    if not table.size:
+        raise ValueError("it holds no numbers")
     return table if table.imag.any() else table.real
 
 

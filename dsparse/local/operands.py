@@ -23,7 +23,7 @@ class Whole(NamedTuple):
 
 def as_operand(value: Any, name: str) -> Any:
     """A dense array of any library as it is, and a sequence as a NumPy array."""
-    if isinstance(value, Sparse) or hasattr(value, "tocsr"):
+    if isinstance(value, Sparse) or hasattr(type(value), "tocsr"):
         raise TypeError(
             f"{name} must be dense, not {type(value).__name__}; use toarray(), or asarray to make "
             "it a dsparse array for an operator"

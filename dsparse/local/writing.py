@@ -64,6 +64,8 @@ def to_mtx(matrix: Matrix, target: Location, overwrite: bool, pattern: bool, sym
 
 
 def to_npz(matrix: Matrix, target: Location, overwrite: bool) -> None:
+    if target.compression:
+        raise ValueError(f"an npz file is compressed already, so {target} must end in .npz")
     with writing.replacing(target, overwrite) as draft:
         npz.write(draft, matrix.gathered_scipy())
 
