@@ -27,7 +27,7 @@ SIZES |= {
     "USED": 59,
 }
 SCALAR = {"R": 1, "C": 1, "BAND": 1, "LANES": 1, "RUN": 8, "TEAM": 4}
-BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16}
+BLOCKED = {"R": 7, "C": 6, "BAND": 4, "LANES": 2, "RUN": 1, "TEAM": 16, "BLOCK": 300}
 ONLY_FOR = {
     "add_triplets": lambda dtype: dtype.itemsize >= 4,
     **dict.fromkeys(

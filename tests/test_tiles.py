@@ -64,7 +64,7 @@ def test_operations_agree_with_scipy(device, index_width, lengths, dtype):
         assert_same(eval(step, ours | shared), eval(step, theirs | shared))
 
 
-@pytest.mark.parametrize("blocksize", [(3, 1), (1, 4), (7, 7), (5, 40)], ids=str)
+@pytest.mark.parametrize("blocksize", [(3, 1), (1, 4), (7, 7), (5, 53)], ids=str)
 @pytest.mark.parametrize("lengths", LENGTHS.values(), ids=LENGTHS)
 def test_operations_on_blocks_agree_with_scipy(device, index_width, lengths, blocksize):
     theirs = {"A": matrix(lengths, "f4", 1), "B": matrix(lengths[::-1], "f4", 2)}
@@ -74,11 +74,24 @@ def test_operations_on_blocks_agree_with_scipy(device, index_width, lengths, blo
         for name, own in theirs.items()
     }
     shared = {"rows": np.random.default_rng(0).integers(len(lengths), size=2500)}
-    for step in ("A * B", "A.maximum(B)", "A.minimum(B)", "A.tocsc()", "A[rows]", "A[2:5]"):
+    shared["by_column"] = random_dense(65_003, density=1)
+    for step in (
+        *("A - B", "A * B", "A != B", "A.maximum(B)", "A.minimum(B)", "A * by_column"),
+        *("A.tocsc()", "A[rows]", "A[2:5]"),
+    ):
         assert_same(eval(step, ours | shared), eval(step, theirs | shared))
 
 
-@pytest.mark.parametrize("blocksize", [1, (2, 3)])
+@pytest.mark.parametrize("blocksize", [(2, 3), (17, 19)], ids=str)
+def test_a_few_blocks_are_stacked_and_scattered(device, blocksize):
+    dense = np.zeros((1700, 1900 * 3), "f4")
+    dense[::400, ::900] = dense[-1, -1] = 3
+    A = ds.local.asarray(dense, blocksize=blocksize, device=device)
+    np.testing.assert_array_equal(host(A[:, :-1].tobsr(blocksize).toarray("F")), dense[:, :-1])
+    assert_same(ds.local.hstack([A, A]), scipy.sparse.csr_array(np.hstack([dense, dense])))
+
+
+@pytest.mark.parametrize("blocksize", [1, (2, 3), (17, 19)], ids=str)
 @pytest.mark.parametrize("dtype", ["f8", "i4"])
 def test_only_the_blocks_that_cancel_are_dropped(device, blocksize, dtype):
     S = matrix(LENGTHS["lumpy"], dtype, 1)

@@ -25,6 +25,7 @@ STEPS = [
     *("A[:, 1::3]", "A[:, ::-2]", "A.maximum(A[::-1])", "ds.local.hstack([A, A])"),
     *("ds.local.from_csr(*A.buffers(), A.shape)", "A.tobsr(3) * x", "A != A[::-1]"),
     *("A.tobsr((3, 7))[[8, 1, -1]]", "A.tobsr((3, 7)) * A[::-1]", "A.tobsr(2).T.tobsr(2)"),
+    "A.tobsr((9, 31)) + A[::-1]",
     *("spread(A).prepare() @ x", "y @ spread(A)"),
 ]
 

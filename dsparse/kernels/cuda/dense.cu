@@ -59,16 +59,18 @@ KERNEL to_dense(const Value* __restrict__ data, const Index* __restrict__ indice
   }
 }
 
-// For an `out` that is already zero. One thread writes one block.
+// For an `out` that is already zero. A CTA takes a tile.
 template <class Value, class Index, class Offset, int R, int C, int TILE>
 KERNEL scatter_blocks(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,
                       const Value* __restrict__ data, const Index* __restrict__ indices, i64 rows,
                       i64 columns, STRIDED Value* __restrict__ out, i64 row_step, i64 column_step) {
   for_each_block<TILE>(indptr, row_count, cuts, [&](i64 block, i64 block_row, bool is_own) {
-    for (int i = 0; is_own && i < R * C; i++) {
-      const i64 row = block_row * R + i / C, column = i64(indices[block]) * C + i % C;
-      if (row < rows && column < columns) out[row * row_step + column * column_step] = data[block * R * C + i];
-    }
+    const i64 block_column = indices[block];
+    for_each_value<R * C>([&](auto owner, int k) {
+      const i64 row = owner(block_row) * R + k / C, column = owner(block_column) * C + k % C;
+      const Value value = data[owner(block) * (R * C) + k];
+      if (owner(int(is_own)) && row < rows && column < columns) out[row * row_step + column * column_step] = value;
+    });
   });
 }
 

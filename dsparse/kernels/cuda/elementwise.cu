@@ -54,7 +54,8 @@ template <int OPERATION, class T> INLINE T operate(T a, T b) {
 }
 
 // Writes the union of two matrices, given the marks of the second's lone blocks, and publishes
-// whether a block became zero. The two's tiles alternate, so that their stores meet in the L2 cache.
+// whether a block, or a lane's share of a large one, became zero.
+// The two's tiles alternate, so that their stores meet in the L2 cache.
 template <class Offset, class Value, class Index, class OtherOffset, class OtherValue, class Position,
           int BLOCK, int OPERATION, int TILE>
 KERNEL unite(const Offset* __restrict__ indptr, i64 row_count, const i64* __restrict__ cuts,

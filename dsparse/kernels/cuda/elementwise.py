@@ -16,8 +16,6 @@ _mark_lone = Kernel("elementwise.cu", "mark_lone")
 _unite = Kernel("elementwise.cu", "unite")
 _scale_blocks = Kernel("elementwise.cu", "scale_blocks")
 
-# A warp takes 32 blocks, so larger ones would leave much of the GPU idle.
-_LARGEST_SCALED = 256
 # As elementwise.cu numbers them.
 _KEEP_BOTH = 0
 _OPERATIONS: dict[np.ufunc, int] = {np.add: 1, np.subtract: 2, np.maximum: 3, np.minimum: 4}
@@ -41,7 +39,7 @@ class _Union:
     def fill(
         self, operation: int, data: Array, other_data: Array | None
     ) -> tuple[Compressed, bool]:
-        """The matrix with the values `data`, and whether the operation gave a zero block."""
+        """The matrix with the values `data`, and whether a block of it may be zero."""
         first, second, tile = self._first, self._second, tile_size(self._first.block_values)
         tiles, leading = even_tiles(first.indptr, first.nblocks, tile)
         other_tiles, (_, _, other_cuts) = even_tiles(second.indptr, second.nblocks, tile)
@@ -97,7 +95,7 @@ def combine(
 
 
 def scale(matrix: Compressed, dtype: DType, dense: Array) -> Compressed | None:
-    if dtype.char not in "fdFD" or matrix.block_values > _LARGEST_SCALED:
+    if dtype.char not in "fdFD":
         return None
     out, block = cupy.empty(matrix.data.shape, dtype), matrix.block_values
     steps = (step(dense, axis) * (dense.shape[axis] > 1) for axis in (0, 1))

@@ -59,25 +59,30 @@ template <int MOST_BLOCKS, class Offset> INLINE const u32* list_rows(const Tile&
   return rows;
 }
 
+// A block of more values has a whole warp, and a tile of them has WARPS blocks; see `tile_size`.
+[[maybe_unused]] constexpr int LARGE_BLOCK = 256;
+
 // visit(block, row, is_own) for a tile of up to TILE blocks. It may use the whole warp: lanes past
 // the tile's end get its last block again, which is not their own.
 template <int TILE, class Offset, class Visit>
 INLINE void for_each_block(const Offset* indptr, i64 row_count, const i64* cuts, Visit visit, i64 number = blockIdx.x) {
+  constexpr int LANES = TILE == WARPS ? 32 : 1;
   const Tile tile(indptr, row_count, cuts, TILE, number);
   const u32* rows = list_rows<TILE>(tile, indptr);
 #pragma unroll 4
-  for (int first = threadIdx.x - lane(); first < tile.blocks(); first += THREADS) {
-    const int place = smaller(first + lane(), tile.blocks() - 1);
-    visit(tile.begin + place, i64(rows[place]), first + lane() < tile.blocks());
+  for (int first = threadIdx.x - lane(); first < tile.blocks() * LANES; first += THREADS) {
+    const int own = (first + lane()) / LANES, place = smaller(own, tile.blocks() - 1);
+    visit(tile.begin + place, i64(rows[place]), own < tile.blocks());
   }
 }
 
-// Each lane has a block, and the warp goes through all their values together, so that those of a
-// large block are coalesced. In visit(owner, k), owner(x) is the x of the lane whose k-th value it is.
+// The warp goes through the values of all its lanes' blocks together, so that they are coalesced.
+// In visit(owner, k), owner(x) is the x of the lane whose k-th value it is.
 template <int BLOCK, class Visit> INLINE void for_each_value(Visit visit) {
+  constexpr bool IS_LARGE = BLOCK > LARGE_BLOCK;
 #pragma unroll 4
-  for (int j = 0, i = lane(); j < BLOCK; j++, i += 32)
-    visit([&](auto x) { return BLOCK == 1 ? x : shuffle(x, i / BLOCK); }, i % BLOCK);
+  for (int j = 0, i = lane(); IS_LARGE ? i < BLOCK : j < BLOCK; j++, i += 32)
+    visit([&](auto x) { return BLOCK == 1 || IS_LARGE ? x : shuffle(x, i / BLOCK); }, i % BLOCK);
 }
 
 // Zero, where the block is -1.

@@ -12,6 +12,7 @@ from dsparse.kernels.devices import Array
 _cut_tiles = Kernel("tiles.cu", "cut_tiles")
 
 _MOST_ROWS = 2**32 - 2  # kernels number the rows in 32 bits
+_LARGE_BLOCK = 256  # as in tiles.cuh
 # For fewer tiles, each CTA finds its own sooner than a launch could.
 LEAST_CUTS = 2048
 
@@ -30,7 +31,7 @@ def cut_tiles(
 
 def tile_size(block: int) -> int:
     """The blocks in a tile of `for_each_block`, given the values in a block."""
-    return 8 * THREADS if block == 1 else THREADS
+    return 8 * THREADS if block == 1 else THREADS if block <= _LARGE_BLOCK else THREADS // 32
 
 
 def even_tiles(indptr: Array, blocks: int, tile: int) -> tuple[int, tuple[Any, ...]]:
