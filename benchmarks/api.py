@@ -1,6 +1,10 @@
 """The array API on one device, beside CuPy's or SciPy's sparse matrices."""
 
+import tempfile
 from collections.abc import Iterator
+from pathlib import Path
+
+import scipy.io
 
 import dsparse as ds
 from benchmarks import single_cell, workloads
@@ -22,6 +26,15 @@ def _matrices(bench: Bench) -> Iterator[tuple[str, SparseArray]]:
         yield name, A.astype("f4" if name == "cells" else "f8")
 
 
+def _read_mtx(bench: Bench, group: str) -> None:
+    for name, A in _matrices(bench):
+        with tempfile.TemporaryDirectory() as folder:
+            A.to_mtx(path := Path(folder, "a.mtx"))
+            names = {"A": A, "ds": ds, "scipy": scipy, "path": path}
+            case = Case("ds.local.read_mtx(path)", "scipy.io.mmread(path, spmatrix=False)")
+            _compare(bench, group, name, case, names, names)
+
+
 def run(bench: Bench) -> None:
     for group in filter(bench.wants, ARRAY_API):
         for name, A in _matrices(bench):
@@ -33,5 +46,7 @@ def run(bench: Bench) -> None:
             A = ds.local.gallery.stencil(workloads.cube(side, bench), points, device=bench.device)
             for case in map(Case, ("A @ B", "A.T @ A")):
                 _compare(bench, group, f"{points}-point", case, *operands(bench, A))
+    if not bench.on_gpu and bench.wants(group := "Matrix Market"):
+        _read_mtx(bench, group)
     if bench.wants(group := "single cell"):
         single_cell.run(bench, group)
