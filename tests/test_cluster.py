@@ -103,22 +103,6 @@ def test_partitions_are_spread_evenly_with_neighbours_together(client, cluster_d
             assert holders(client, collection) == [first] * 3 + [second] * 3
 
 
-def test_a_product_leaves_the_partitions_where_they_are(client, cluster_device):
-    A = ds.gallery.poisson((40, 40, 40), npartitions=4, device=cluster_device).prepare()
-    x = A.place(np.ones(A.shape[1]))
-    wait([x, A.plan.requests])
-
-    def bytes_sent():
-        return sum(
-            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
-        )
-
-    before = bytes_sent()
-    wait(y := (A @ x).persist())
-    assert 0 < bytes_sent() - before < 3 * 40 * 40 * 8  # one plane each way
-    assert host(y).sum() == 6 * 40 * 40
-
-
 @pytest.mark.parametrize(("shape", "dtype"), [((9, 9), "i1"), ((9, 2), "f2"), ((0, 0), "c8")])
 def test_a_rehearsal_asks_for_the_kernels_that_a_product_will(monkeypatch, device, shape, dtype):
     A = ds.local.asarray(np.ones(shape, dtype), device=device)

@@ -6,6 +6,7 @@ import signal
 from dataclasses import dataclass
 from pathlib import Path
 
+import dask
 import numpy as np
 import pytest
 from distributed import WorkerPlugin, wait
@@ -33,6 +34,24 @@ class DyingOnce(WorkerPlugin):
             except FileExistsError:
                 return
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_product_leaves_the_partitions_where_they_are(device):
+    def bytes_sent():
+        return sum(
+            client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values()
+        )
+
+    # Dask weighs a move against the clock. On this network it costs as much as a real partition's.
+    slow_network = dask.config.set({"distributed.scheduler.bandwidth": "100 kB"})
+    with slow_network, local_cluster(device, 2) as client:
+        A = ds.gallery.poisson((40, 40, 40), npartitions=4, device=device).prepare()
+        x = A.place(np.ones(A.shape[1]))
+        wait([x, A.plan.requests])
+        before = bytes_sent()
+        wait(y := (A @ x).persist())
+        assert 0 < bytes_sent() - before < 3 * 40 * 40 * 8  # one plane each way
+        assert host(y).sum() == 6 * 40 * 40
 
 
 def test_a_prepared_matrix_is_built_again_when_a_worker_is_lost(device):
